@@ -6,11 +6,10 @@ from modstat.data.dataset import Dataset
 from modstat.data.threads import get_threads, set_threads
 from modstat.errors import ModstatError, ModstatWarning
 from modstat.explore.pca import PCA, pca
+from modstat.generalised.api import glm
+from modstat.generalised.fit import GlmFit
 from modstat.genesets.camera import camera
 from modstat.genesets.fry import fry
-from modstat.glm.api import glm
-from modstat.glm.fit import GlmFit
-from modstat.glm.voom import VoomFit, voom
 from modstat.groups.f_tests import oneway_f, variance_f
 from modstat.groups.kruskal_wallis import kruskal
 from modstat.groups.moderated import moderated_t
@@ -21,6 +20,8 @@ from modstat.groups.wilcoxon import mann_whitney, signed_rank
 from modstat.io.read import read, read_gmt, read_samples
 from modstat.linear.linear_fit import LinearFit
 from modstat.linear.lm import lm
+from modstat.linear.voom import VoomFit, voom
+from modstat.permutation import SamResult, sam
 from modstat.prepare.batch import remove_batch
 from modstat.prepare.cpm import cpm, log_cpm
 from modstat.prepare.duplicates import average_duplicates
@@ -31,7 +32,6 @@ from modstat.prepare.normalise import median_normalise, quantile_normalise
 from modstat.prepare.transforms import asinh, log2, logit
 from modstat.results.adjust import adjust
 from modstat.results.result import Result
-from modstat.sam import SamResult, sam
 
 __all__ = [
     "PCA",

@@ -6,7 +6,7 @@ from modstat import datasets, plot
 from modstat.groups.moderated import moderated_t
 from modstat.groups.robust import robust_t
 from modstat.groups.t_tests import welch_t
-from modstat.sam import sam
+from modstat.permutation import sam
 
 FOLDER = Path("modstat-demo")
 DELTAS = (0.5, 1, 1.5, 2, 2.5, 3)

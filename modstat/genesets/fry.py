@@ -15,7 +15,7 @@ from modstat.genesets.mixed import TAILS, mixed_p_values
 from modstat.genesets.result import NO_GENES, SetComparison, for_each_comparison
 from modstat.linear.linear_fit import LinearFit
 from modstat.numerics import tails
-from modstat.numerics.prior import Prior
+from modstat.numerics.priors.variance import Prior
 from modstat.results.comparison import Comparison
 from modstat.results.result import Result
 from modstat.results.status import NO_VARIANCE, Status

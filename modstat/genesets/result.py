@@ -15,7 +15,7 @@ from modstat.design.hypothesis import Hypothesis
 from modstat.errors import ModstatError
 from modstat.genesets.members import Members, find_members
 from modstat.linear.linear_fit import LinearFit
-from modstat.linear.model_result import ModelResult
+from modstat.models.model_result import ModelResult
 from modstat.numerics import tails
 from modstat.numerics.multiplicity import adjust_p_values
 from modstat.results.comparison import Comparison

@@ -12,8 +12,8 @@ from modstat.data.scale import check_logged
 from modstat.errors import check_flags
 from modstat.groups.grouping import NO_VARIANCE, OK, TOO_FEW, Layout, two_groups
 from modstat.groups.moments import Moments
-from modstat.linear.moderated import Moderation, check_test_options, t_comparison, t_name
-from modstat.numerics.prior_fit import fit_prior
+from modstat.models.moderated import Moderation, check_test_options, t_comparison, t_name
+from modstat.numerics.priors.fit import fit_prior
 from modstat.results.result import Result
 
 

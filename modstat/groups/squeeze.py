@@ -8,8 +8,8 @@ import pandas as pd
 from modstat.data.dataset import Dataset
 from modstat.data.labels import gene_numbers
 from modstat.errors import ModstatError, check_choice, check_flags, listing
-from modstat.numerics.prior import Prior
-from modstat.numerics.prior_fit import ESTIMATORS, fit_prior
+from modstat.numerics.priors.fit import ESTIMATORS, fit_prior
+from modstat.numerics.priors.variance import Prior
 
 
 class Squeezed(NamedTuple):

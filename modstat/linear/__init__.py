@@ -1,1 +1,1 @@
-"""Linear models, and the questions that every fitted model answers."""
+"""Least squares and voom, with sample weights and covariance between samples."""

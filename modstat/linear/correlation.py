@@ -13,8 +13,8 @@ from modstat.kernels import variance_ratio
 from modstat.kernels.subjects import subject_sums
 from modstat.linear.least_squares import shared_projection
 from modstat.linear.noise import Noise, Subjects
-from modstat.linear.observations import Observations
 from modstat.linear.projection import Estimates, OwnProjection, SharedProjection
+from modstat.models.observations import Observations
 
 _TRIM = 0.15
 _MARGIN = 0.01

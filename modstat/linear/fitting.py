@@ -12,11 +12,11 @@ from modstat.errors import ModstatError, check_choice, check_flags
 from modstat.linear.correlation import consensus_correlation
 from modstat.linear.least_squares import least_squares
 from modstat.linear.linear_fit import LinearFit
-from modstat.linear.moderated import Moderation
 from modstat.linear.noise import Noise, Subjects
-from modstat.linear.observations import Observations
 from modstat.linear.sample_weights import estimate_sample_weights
-from modstat.numerics.prior_fit import ESTIMATORS, fit_prior
+from modstat.models.moderated import Moderation
+from modstat.models.observations import Observations
+from modstat.numerics.priors.fit import ESTIMATORS, fit_prior
 
 
 def _checked_correlation(correlation: Any, subjects: Subjects | None) -> float:

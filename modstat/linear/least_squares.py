@@ -11,11 +11,11 @@ from modstat.arrays import Floats, Ints
 from modstat.data.blocks import map_genes
 from modstat.data.runner import default_block_rows
 from modstat.design.design import Design
-from modstat.linear.coverage import Coverage
 from modstat.linear.noise import Noise
-from modstat.linear.observations import Observations
 from modstat.linear.projection import Estimates, OwnProjection, SharedProjection
-from modstat.linear.solver import Cholesky
+from modstat.models.coverage import Coverage
+from modstat.models.observations import Observations
+from modstat.models.solver import Cholesky
 
 # Past 64 MB of factors, a question reads the data again.
 MAX_KEPT_CELLS = 1 << 23

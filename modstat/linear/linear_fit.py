@@ -11,20 +11,20 @@ from modstat.arrays import Floats, Mask
 from modstat.data.threads import single_threaded_blas
 from modstat.design.hypothesis import Hypothesis
 from modstat.errors import ModstatError
-from modstat.linear.decide import nested_f
-from modstat.linear.fit import Fit
-from modstat.linear.gene import GeneFit
 from modstat.linear.least_squares import Covariances, least_squares
-from modstat.linear.moderated import (
+from modstat.linear.noise import Noise
+from modstat.linear.projection import Estimates, OwnProjection
+from modstat.models.decide import nested_f
+from modstat.models.fit import Fit
+from modstat.models.gene import GeneFit
+from modstat.models.moderated import (
     Moderation,
     check_test_options,
     f_comparison,
     t_comparison,
     t_name,
 )
-from modstat.linear.noise import Noise
-from modstat.linear.observations import Observations
-from modstat.linear.projection import Estimates, OwnProjection
+from modstat.models.observations import Observations
 from modstat.numerics import tails
 from modstat.results import display, status
 from modstat.results.comparison import Comparison

@@ -11,10 +11,10 @@ from modstat.data.labels import gene_numbers
 from modstat.data.scale import check_logged
 from modstat.design.design import build_design
 from modstat.design.sparse_basis import with_separate_columns_first
-from modstat.linear.arguments import AMOUNT, per_sample_or_cell, split
 from modstat.linear.fitting import estimate_noise, fit_linear
 from modstat.linear.linear_fit import LinearFit
-from modstat.linear.observations import Observations
+from modstat.models.arguments import AMOUNT, per_sample_or_cell, split
+from modstat.models.observations import Observations
 
 
 def _with_cell_weights(block: Floats, weights: Floats) -> tuple[Floats, Floats]:

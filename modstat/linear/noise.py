@@ -9,7 +9,7 @@ import numpy as np
 from modstat.arrays import Floats, Ints
 from modstat.data.labels import Factor
 from modstat.kernels import subjects as kernels
-from modstat.linear.solver import Solver
+from modstat.models.solver import Solver
 
 
 class Subjects(NamedTuple):

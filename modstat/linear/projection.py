@@ -11,7 +11,7 @@ from modstat.data.matrix import as_block
 from modstat.design.basis import Basis
 from modstat.kernels import centring
 from modstat.linear.noise import Noise
-from modstat.linear.solver import Cholesky, Solver
+from modstat.models.solver import Cholesky, Solver
 from modstat.numerics.rounding import is_rounding_noise
 
 # Below this share of the total, a residual sum of squares found by subtraction loses digits.

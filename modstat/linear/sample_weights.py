@@ -10,8 +10,8 @@ from modstat.design.design import Design
 from modstat.errors import warn
 from modstat.linear.least_squares import shared_projection
 from modstat.linear.noise import Noise
-from modstat.linear.observations import Observations
 from modstat.linear.projection import Estimates, OwnProjection, SharedProjection
+from modstat.models.observations import Observations
 
 # Equal weights count for as much as this many genes.
 _PRIOR_GENES = 10

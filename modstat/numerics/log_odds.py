@@ -5,7 +5,7 @@ from scipy import special
 
 from modstat.arrays import Floats, Mask
 from modstat.numerics import tails
-from modstat.numerics.prior import Prior
+from modstat.numerics.priors.variance import Prior
 
 CHANGED_SHARE = 0.01
 # The standard deviation of true log fold changes is taken to lie between these.

@@ -9,12 +9,12 @@ import numpy as np
 
 from modstat.arrays import Floats
 from modstat.errors import ModstatError, check_proportion
+from modstat.permutation.result import SamResult
 from modstat.plot import style
 from modstat.plot.callouts import call_out
 from modstat.plot.choice import chosen_rows, gene_names, one_comparison
 from modstat.plot.p_values import EVIDENCE, evidence
 from modstat.results.result import Result
-from modstat.sam.result import SamResult
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -8,10 +8,10 @@ import numpy as np
 import pandas as pd
 
 from modstat.arrays import Floats, Mask
-from modstat.glm.fit import GlmFit
-from modstat.glm.voom import VoomFit
-from modstat.linear.coverage import Coverage
+from modstat.generalised.fit import GlmFit
 from modstat.linear.linear_fit import LinearFit
+from modstat.linear.voom import VoomFit
+from modstat.models.coverage import Coverage
 
 
 @dataclass(frozen=True, eq=False)

@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from modstat.errors import ModstatError
+from modstat.permutation.result import SamResult
 from modstat.plot import style
 from modstat.results.display import HIT_LEVEL
-from modstat.sam.result import SamResult
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

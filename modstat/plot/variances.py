@@ -9,7 +9,7 @@ from scipy import special
 
 from modstat.arrays import Floats
 from modstat.errors import ModstatError
-from modstat.numerics.prior import Prior
+from modstat.numerics.priors.variance import Prior
 from modstat.plot import style
 
 if TYPE_CHECKING:

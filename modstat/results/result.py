@@ -12,7 +12,7 @@ import pandas as pd
 
 from modstat.arrays import Floats, Ints
 from modstat.errors import ModstatError, check_count, check_proportion, listing
-from modstat.numerics.prior import Prior
+from modstat.numerics.priors.variance import Prior
 from modstat.results import display
 from modstat.results.comparison import Comparison
 from modstat.results.write import write_table

@@ -1,1 +1,0 @@
-"""Generalised linear models and voom, for counts and proportions."""

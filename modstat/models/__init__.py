@@ -1,0 +1,1 @@
+"""What every fitted model shares: its intake, its solver, its questions and its result."""

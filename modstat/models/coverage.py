@@ -1,0 +1,78 @@
+"""Which contrasts each gene can estimate from the samples it was seen in."""
+
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from modstat.arrays import Floats, Ints, Mask
+from modstat.data.blocks import map_genes
+from modstat.design.design import Design
+from modstat.design.groups import sample_groups
+from modstat.design.hypothesis import Hypothesis
+from modstat.models.solver import Solver
+from modstat.results.status import ALL_MISSING, absent_in
+
+NOT_ESTIMABLE = "not estimable"
+
+
+def _unpack(patterns: np.ndarray, n_samples: int) -> Mask:
+    return np.unpackbits(patterns, axis=1, count=n_samples).view(bool)
+
+
+def _is_estimable(solver: Solver, vectors: Floats, patterns: np.ndarray) -> Mask:
+    return solver.is_estimable(_unpack(patterns, len(solver.q)), vectors)
+
+
+@dataclass(frozen=True, eq=False)
+class Coverage:
+    """The genes that have lost rank, and the samples each was seen in, a bit per sample."""
+
+    design: Design
+    n_genes: int
+    genes: Ints
+    patterns: np.ndarray
+
+    @classmethod
+    def full(cls, design: Design, n_genes: int) -> "Coverage":
+        return cls(design, n_genes, np.empty(0, np.intp), np.empty((0, 0), np.uint8))
+
+    @classmethod
+    def of(cls, design: Design, ranks: Ints, patterns: np.ndarray) -> "Coverage":
+        """From every gene's rank, and its `np.packbits(observed, axis=1)`."""
+        genes = np.flatnonzero(ranks < design.basis.rank)
+        return cls(design, len(ranks), genes, patterns[genes])
+
+    def is_estimable(self, vectors: Floats) -> Mask:
+        """Genes × contrasts."""
+        estimable = np.ones((self.n_genes, vectors.shape[1]), dtype=bool)
+        if len(self.genes):
+            check = partial(_is_estimable, Solver(self.design.basis.q), vectors)
+            estimable[self.genes] = map_genes(check, self.patterns)
+        return estimable
+
+    def reasons(self, hypothesis: Hypothesis) -> dict[str, Mask]:
+        """For `Status.first_of`: the genes that cannot answer, by the group they are absent in."""
+        if not len(self.genes):
+            return {}
+        failing = np.asarray(~self.is_estimable(hypothesis.vectors).all(axis=1))
+        patterns = self.patterns[failing[self.genes]]
+
+        def among_failing(holds: Mask | np.bool_) -> Mask:
+            mask = np.zeros(self.n_genes, dtype=bool)
+            mask[failing] = holds
+            return mask
+
+        reasons = {ALL_MISSING: among_failing(~patterns.any(axis=1))}
+        for label, members in self._needed_groups(hypothesis) if len(patterns) else ():
+            absent = among_failing(~(patterns & np.packbits(members)).any(axis=1))
+            reasons[absent_in(label)] = absent | reasons.get(absent_in(label), False)
+        return {**reasons, NOT_ESTIMABLE: failing}
+
+    def _needed_groups(self, hypothesis: Hypothesis) -> list[tuple[str, Mask]]:
+        """The groups whose loss alone would leave the question without an answer."""
+        if not (groups := sample_groups(self.design)):
+            return []
+        others = ~np.array([members for _, members in groups])
+        spare = Solver(self.design.basis.q).is_estimable(others, hypothesis.vectors)
+        return [group for group, row in zip(groups, spare, strict=True) if not row.all()]

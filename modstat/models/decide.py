@@ -1,0 +1,83 @@
+"""Calling each gene up, down or unchanged in several comparisons at once."""
+
+from collections.abc import Callable
+from typing import Protocol
+
+import numpy as np
+
+from modstat.arrays import Floats, Mask
+from modstat.numerics.multiplicity import adjust_p_values
+
+MODES = ("separate", "global", "hierarchical", "nestedF")
+ADJUSTMENTS = ("bh", "by", "holm", "bonferroni")
+
+
+class CovarianceFactor(Protocol):
+    def covariance(self, vectors: Floats) -> Floats: ...
+
+
+def _critical_values(count: int, level: float, adjust: str) -> Floats:
+    """What the smallest, the next smallest, … of `count` p-values is held against."""
+    ranks = np.arange(1, count + 1)
+    shares = {
+        "bh": ranks / count,
+        "by": ranks / count / np.sum(1 / ranks),
+        "holm": 1 / ranks[::-1],
+        "bonferroni": np.full(count, 1 / max(count, 1)),
+    }
+    return level * shares[adjust]
+
+
+def select_genes(p_value: Floats, level: float, adjust: str) -> tuple[Mask, float]:
+    """The genes whose joint test passes, and the unadjusted level that this amounts to."""
+    selected = adjust_p_values(p_value, adjust) < level
+    if not selected.any():
+        return selected, 0.0
+    critical = _critical_values(int(np.count_nonzero(~np.isnan(p_value))), level, adjust)
+    return selected, float(critical[selected.sum() - 1])
+
+
+def _in_order(keys: Floats, passes: Callable[[np.ndarray], Mask]) -> Mask:
+    """Judge each row in order of its keys, and put the verdicts back in place."""
+    order = np.argsort(keys, axis=1, kind="stable")
+    verdicts = np.empty(keys.shape, dtype=bool)
+    np.put_along_axis(verdicts, order, passes(order), axis=1)
+    return verdicts
+
+
+def within_genes(p_value: Floats, level: float, adjust: str) -> Mask:
+    """Which of each gene's p-values pass, adjusted across its comparisons."""
+
+    def passes(order: np.ndarray) -> Mask:
+        below = np.take_along_axis(p_value, order, 1) < _critical_values(
+            len(order.T), level, adjust
+        )
+        if adjust in ("bh", "by"):
+            return np.logical_or.accumulate(below[:, ::-1], axis=1)[:, ::-1]
+        return np.logical_and.accumulate(below, axis=1)
+
+    return _in_order(p_value, passes)
+
+
+def nested_f(
+    vectors: Floats, rank: int, factor: CovarianceFactor, t: Floats, critical: Floats
+) -> Mask:
+    """Going down by |t|: whether F exceeds `critical` with every larger |t| cut to this one.
+
+    Genes whose `critical` is NaN are not looked at.
+    """
+    chosen = ~np.isnan(critical)
+    covariance = factor.covariance(vectors)
+    covariance = covariance[chosen] if len(covariance) == len(t) else covariance
+    scale = np.sqrt(covariance.diagonal(axis1=1, axis2=2))
+    values, directions = np.linalg.eigh(covariance / scale[:, None] / scale[:, :, None])
+    whitener = directions[:, :, -rank:] / np.sqrt(rank * values[:, None, -rank:])
+    t, calls = t[chosen], np.zeros(t.shape, dtype=bool)
+
+    def passes(order: np.ndarray) -> Mask:
+        ceilings = np.take_along_axis(np.abs(t), order, 1)[:, :, None]
+        f = np.square(np.clip(t[:, None], -ceilings, ceilings) @ whitener).sum(axis=2)
+        return np.logical_and.accumulate(f > critical[chosen, None], axis=1)
+
+    calls[chosen] = _in_order(-np.abs(t), passes)
+    return calls

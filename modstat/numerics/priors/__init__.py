@@ -1,0 +1,1 @@
+"""Priors that are fitted to all genes at once."""

@@ -1,0 +1,232 @@
+"""From the user's labels to the samples, score and relabellings of one kind of response."""
+
+from collections.abc import Hashable
+from dataclasses import dataclass
+from numbers import Real
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from modstat.arrays import Ints, Mask
+from modstat.data.dataset import Dataset
+from modstat.data.labels import (
+    Factor,
+    complete_samples,
+    paired_positions,
+    sample_column,
+    sample_numbers,
+)
+from modstat.errors import ModstatError, check_choice, listing
+from modstat.numerics.relabel import Flips, Shuffles
+from modstat.permutation import scores
+
+# What each kind needs, and what else it may take.
+_ARGUMENTS = {
+    "one-class": ((), ()),
+    "two-class": (("groups",), ("level", "reference", "blocks")),
+    "paired": (("groups", "pairs"), ("level", "reference")),
+    "multiclass": (("groups",), ("blocks",)),
+    "quantitative": (("groups",), ("blocks",)),
+    "survival": (("groups", "event"), ("blocks",)),
+}
+# Times closer than this are tied.
+_SAME_TIME = 1e-8
+_MAX_DIGITS = 250
+_MAX_PLAIN_CLASSES = 10
+
+
+@dataclass(frozen=True, eq=False)
+class Response:
+    """`groups`, if the response has any, labels the `samples` that are used."""
+
+    kind: str
+    name: str
+    samples: Ints
+    score: scores.Score
+    scheme: Shuffles | Flips
+    groups: Factor | None = None
+
+    @property
+    def group_sizes(self) -> dict[str, int] | None:
+        if self.groups is None:
+            return None
+        return dict(zip(map(str, self.groups.levels), self.groups.sizes.tolist(), strict=True))
+
+
+@dataclass(frozen=True, eq=False)
+class Request:
+    """The arguments of `sam` that describe the response."""
+
+    groups: Any
+    level: Hashable
+    reference: Hashable
+    pairs: Any
+    event: Any
+    blocks: Any
+
+
+def read_response(
+    data: Dataset, request: Request, kind: str | None, score: str, missing_samples: str
+) -> Response:
+    check_choice("score", score, ("standard", "wilcoxon"))
+    kind = _implied_kind(data, request) if kind is None else kind
+    _check_arguments(kind, request)
+    if score == "wilcoxon" and kind != "two-class":
+        raise ModstatError(
+            f'score="wilcoxon" compares two unpaired groups, but the response is {kind}. '
+            "Leave score= out."
+        )
+    if kind == "one-class":
+        check_choice("missing_samples", missing_samples, ("error", "drop"))
+        flips = Flips(np.ones(data.shape[1], np.intp))
+        response = Response(kind, "mean - 0", np.arange(data.shape[1]), scores.SignedMean(), flips)
+    elif kind in ("quantitative", "survival"):
+        response = _numeric(data, request, kind, missing_samples)
+    else:
+        response = _grouped(data, request, kind, score, missing_samples)
+    _check_enough(response)
+    return response
+
+
+def _implied_kind(data: Dataset, request: Request) -> str:
+    if request.event is not None:
+        return "survival"
+    if request.pairs is not None:
+        return "paired"
+    if request.level is not None or request.reference is not None:
+        return "two-class"
+    if request.groups is None:
+        return "one-class"
+    groups = Factor.of(sample_column(data, request.groups, "groups"))
+    if len(groups.levels) <= 2:
+        return "two-class"
+    # In a large study most ages are repeated, but some are not.
+    typical = np.min if len(groups.levels) > _MAX_PLAIN_CLASSES else np.median
+    if all(isinstance(level, Real) for level in groups.levels) and typical(groups.sizes) < 2:
+        raise ModstatError(
+            f"{groups.name!r} holds {len(groups.levels)} numbers, some of them in one sample only. "
+            'Pass kind="quantitative" for a measurement, event= for survival times, or '
+            'kind="multiclass" for class labels.'
+        )
+    return "multiclass"
+
+
+def _check_arguments(kind: str, request: Request) -> None:
+    check_choice("kind", kind, _ARGUMENTS)
+    needed, optional = _ARGUMENTS[kind]
+    for name, value in vars(request).items():
+        if value is None and name in needed:
+            raise ModstatError(f"A {kind} SAM needs {name}=. Give a value for each sample.")
+        if value is not None and name not in needed + optional:
+            raise ModstatError(f"A {kind} SAM has no use for {name}=. Leave it out.")
+
+
+def _check_enough(response: Response) -> None:
+    if (n := len(response.scheme.codes)) <= response.score.n_parameters:
+        raise ModstatError(
+            f"A {response.kind} SAM of {response.name!r} needs more than {n} "
+            f"{'pairs' if response.kind == 'paired' else 'samples'}, which leave no residual "
+            "degrees of freedom. Add replicates."
+        )
+    if response.scheme.count() == 1:
+        raise ModstatError(
+            f"No relabelling changes {response.name!r}: the response is the same in all samples, "
+            "or in all samples of each block. Check it, or leave blocks= out."
+        )
+
+
+def _labelled(data: Dataset, given: Any, argument: str, wanted: Mask, missing: str) -> Factor:
+    """A second label, which the samples outside `wanted` may lack."""
+    if given is None:
+        return Factor(argument, (0,), np.where(wanted, 0, -1))
+    column = sample_column(data, given, argument)
+    complete_samples([column[wanted]], missing)
+    return Factor.of(column.where(wanted))
+
+
+def _grouped(data: Dataset, request: Request, kind: str, score: str, missing: str) -> Response:
+    column = sample_column(data, request.groups, "groups")
+    complete_samples([column], missing)
+    groups = Factor.of(column)
+    if kind != "multiclass":
+        groups = groups.two_levels(request.level, request.reference)
+    if kind == "paired":
+        pairs = _labelled(data, request.pairs, "pairs", groups.codes >= 0, missing)
+        samples = np.concatenate(paired_positions(groups, pairs, missing == "drop"))
+        flips = Flips(np.ones(len(samples) // 2, np.intp))
+        used = Factor(groups.name, groups.levels, groups.codes[samples])
+        return Response(kind, _difference(groups), samples, scores.PairedMean(), flips, used)
+    blocks = _labelled(data, request.blocks, "blocks", groups.codes >= 0, missing)
+    samples = np.flatnonzero(blocks.codes >= 0)
+    used = Factor(groups.name, groups.levels, groups.codes[samples])
+    if not (len(samples) and used.sizes.all()):
+        raise ModstatError(
+            f"Dropping unlabelled samples leaves a group of {groups.name!r} empty. Label them."
+        )
+    shuffles = Shuffles(used.codes, blocks.codes[samples])
+    if kind == "multiclass":
+        if np.log10(used.sizes).sum() > _MAX_DIGITS:
+            raise ModstatError(
+                "The multiclass score divides by the product of the class sizes, and that of "
+                f"{groups.name!r} exceeds 1e{_MAX_DIGITS}. Merge classes, or use ms.oneway_f."
+            )
+        classes = scores.Classes(len(used.levels))
+        return Response(kind, groups.name, samples, classes, shuffles, used)
+    slope = scores.RankSum if score == "wilcoxon" else scores.Slope
+    centred = np.arange(2) - used.codes.mean()
+    return Response(kind, _difference(groups), samples, slope(centred), shuffles, used)
+
+
+def _difference(groups: Factor) -> str:
+    return "{1} - {0}".format(*groups.levels)
+
+
+def _numeric(data: Dataset, request: Request, kind: str, missing: str) -> Response:
+    columns = [sample_numbers(data, request.groups, "groups")]
+    if kind == "survival":
+        columns.append(_events(sample_column(data, request.event, "event")))
+    blocks = _labelled(data, request.blocks, "blocks", complete_samples(columns, missing), missing)
+    samples = np.flatnonzero(blocks.codes >= 0)
+    if not len(samples):
+        raise ModstatError(f"No sample has a value for {columns[0].name!r}. Check the column.")
+    score: scores.Score
+    if kind == "survival":
+        name = f"hazard over {columns[0].name}"
+        codes, score = _survival(*(column.iloc[samples] for column in columns))
+    else:
+        name = f"slope on {columns[0].name}"
+        values = columns[0].to_numpy()[samples]
+        centred = values - values.mean()
+        distinct, codes = np.unique(centred - centred.mean(), return_inverse=True)
+        score = scores.Slope(distinct)
+    return Response(kind, name, samples, score, Shuffles(codes, blocks.codes[samples]))
+
+
+def _events(column: pd.Series) -> pd.Series:
+    """1 for an event and 0 for a censored time. Other codes do not say which is which."""
+    words = column.astype(str).str.strip().str.lower()
+    events = words.map({"1": 1, "1.0": 1, "true": 1, "0": 0, "0.0": 0, "false": 0})
+    if (events.isna() & column.notna()).any():
+        raise ModstatError(
+            f"{column.name!r} holds {listing(column.dropna().unique())}. Code an event as 1 or "
+            'True and a censored time as 0 or False, as with .map({"dead": 1, "alive": 0}).'
+        )
+    return events
+
+
+def _survival(times: pd.Series, event: pd.Series) -> tuple[Ints, scores.Cox]:
+    if (times < 0).any():
+        raise ModstatError(
+            f"The samples {listing(times.index[times < 0])} have a negative time in "
+            f"{times.name!r}. Correct them, or mark them as missing."
+        )
+    if not event.any():
+        raise ModstatError(f"Every time is censored in {event.name!r}. SAM needs one event.")
+    distinct, position = np.unique(-times, return_inverse=True)
+    time = np.cumsum(np.diff(distinct, prepend=distinct[0]) >= _SAME_TIME)[position]
+    codes = 2 * time + event.to_numpy(np.intp)
+    # Within a time events come last, so its last place is an event if it has any.
+    time, is_event = np.divmod(np.sort(codes), 2)
+    closes = is_event * (np.diff(time, append=-1) != 0)
+    return codes, scores.Cox(is_event.astype(np.float64), closes.astype(np.float64))

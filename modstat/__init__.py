@@ -33,6 +33,8 @@ from modstat.prepare.transforms import asinh, log2, logit
 from modstat.results.adjust import adjust
 from modstat.results.result import Result
 
+__version__ = "0.1.0"
+
 __all__ = [
     "PCA",
     "Dataset",

@@ -9,6 +9,7 @@ from modstat.data.align import align_table, check_unique_samples
 from modstat.data.dataset import Dataset
 from modstat.data.matrix import Matrix
 from modstat.data.sources import as_source
+from modstat.data.types import Sheet
 from modstat.errors import ModstatError, listing
 
 
@@ -27,7 +28,7 @@ def _from_anndata(data: Any, layer: str | None) -> Dataset:
     return Dataset(Matrix(as_source(values), flipped=True), data.obs, data.var)
 
 
-def as_dataset(data: Any, samples: pd.DataFrame | None = None, layer: str | None = None) -> Dataset:
+def as_dataset(data: Any, samples: Sheet | None = None, layer: str | None = None) -> Dataset:
     """Check `data` and join `samples` to it, whose columns add to any sheet it has."""
     if is_anndata(data):
         data = _from_anndata(data, layer)

@@ -1,0 +1,36 @@
+"""Names for what users may pass, for the public signatures.
+
+pandas, SciPy and anndata ship no types, and a union that names one of their classes accepts
+anything. So their objects are described by what they offer, and a path passed as data is caught.
+"""
+
+from collections.abc import Hashable, Sequence
+from typing import Literal, Protocol, TypeAlias
+
+
+class Shaped(Protocol):
+    """An array or table of any library: NumPy, pandas, SciPy, Polars, Zarr, Dask, AnnData."""
+
+    @property
+    def shape(self) -> tuple[int | float, ...]: ...
+
+
+class Sheet(Shaped, Protocol):
+    """A pandas, Polars or Arrow table with a row per sample, or per gene."""
+
+    @property
+    def columns(self) -> object: ...
+
+
+# Genes × samples, or one response. A Dataset is `Shaped` too.
+Data: TypeAlias = Shaped | Sequence[float] | Sequence[Sequence[float]]
+# A sheet column's name, a Series (joined by id), or a label per sample or gene.
+Labels: TypeAlias = str | Shaped | Sequence[Hashable]
+# A column's name, a Series (joined by id), or a number per sample or gene.
+Numbers: TypeAlias = str | Shaped | Sequence[float]
+# Weights, offsets and trials: one number, one per sample, or a matrix like the data.
+CellNumbers: TypeAlias = float | Numbers | Data
+# A formula, or a matrix of samples × coefficients.
+DesignLike: TypeAlias = str | Shaped | Sequence[Sequence[float]]
+
+MissingSamples: TypeAlias = Literal["error", "drop"]

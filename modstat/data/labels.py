@@ -143,6 +143,18 @@ class Factor:
     def sizes(self) -> Ints:
         return np.bincount(self.codes[self.codes >= 0], minlength=len(self.levels))
 
+    @property
+    def sizes_by_level(self) -> dict[str, int]:
+        return dict(zip(map(str, self.levels), self.sizes.tolist(), strict=True))
+
+    def direction(self, operator: str = "-") -> str:
+        """The name of a comparison of two levels, of which the reference is the first."""
+        reference, level = self.levels
+        return f"{level} {operator} {reference}"
+
+    def take(self, samples: Ints) -> "Factor":
+        return replace(self, codes=self.codes[samples])
+
     def find(self, level: Hashable) -> int:
         """The position of a level, which may be given as the text it prints as."""
         if isinstance(level, Hashable):
@@ -181,8 +193,20 @@ class Factor:
         return self.keep((self.levels[first], self.levels[second]))
 
 
-def paired_positions(groups: Factor, pairs: Factor, drop_unpaired: bool) -> tuple[Ints, Ints]:
+def sample_factor(
+    data: Dataset, given: Any, argument: str, missing_samples: str, among: Mask | None = None
+) -> Factor:
+    """Per-sample labels as a factor. Samples outside `among` are left out, and need no label."""
+    column = sample_column(data, given, argument)
+    complete_samples([column if among is None else column[among]], missing_samples)
+    return Factor.of(column if among is None else column.where(among))
+
+
+def paired_positions(
+    data: Dataset, groups: Factor, given: Any, missing_samples: str
+) -> tuple[Ints, Ints]:
     """The positions of each pair's reference sample and level sample, for two-level `groups`."""
+    pairs = sample_factor(data, given, "pairs", missing_samples, among=groups.codes >= 0)
     used = np.flatnonzero((groups.codes >= 0) & (pairs.codes >= 0))
     cells = (groups.codes[used], pairs.codes[used])
     counts = np.zeros((2, len(pairs.levels)), dtype=np.intp)
@@ -193,11 +217,16 @@ def paired_positions(groups: Factor, pairs: Factor, drop_unpaired: bool) -> tupl
             f"group of {groups.name!r}. Average them, or model the repeats with ms.lm."
         )
     members = counts.sum(axis=0)
-    if (lone := np.flatnonzero(members == 1)).size and not drop_unpaired:
+    if (lone := np.flatnonzero(members == 1)).size and missing_samples != "drop":
         raise ModstatError(
             f"The pairs {listing(pairs.levels[i] for i in lone)} have a sample in only one of "
             f'{listing(groups.levels)}. Pass missing_samples="drop" to leave them out.'
         )
     positions = np.zeros_like(counts)
     positions[cells] = used
+    if (whole := np.count_nonzero(members == 2)) < 2:
+        raise ModstatError(
+            f"A paired test needs at least 2 whole pairs, and {pairs.name!r} gives {whole}. "
+            "Check that both samples of a pair have the same label."
+        )
     return positions[0, members == 2], positions[1, members == 2]

@@ -14,13 +14,7 @@ from modstat.data.intake import as_dataset
 from modstat.data.labels import Factor, paired_positions
 from modstat.data.matrix import as_block
 from modstat.errors import ModstatError
-from modstat.groups.grouping import (
-    NO_VARIANCE,
-    Grouping,
-    Layout,
-    checked_factor,
-    two_groups,
-)
+from modstat.groups.grouping import NO_VARIANCE, Grouping, Layout, two_groups
 from modstat.groups.moments import Moments
 from modstat.numerics.rounding import RELATIVE_NOISE, is_rounding_noise
 
@@ -92,13 +86,7 @@ def within_pairs(
         raise ModstatError("Say which samples belong together with pairs=, such as patient ids.")
     grouping = two_groups(data, groups, level, reference, samples, layer, missing_samples)
     data, factor = grouping.data, grouping.factor
-    partners = checked_factor(data, pairs, "pairs", missing_samples, among=factor.codes >= 0)
-    first, second = paired_positions(factor, partners, missing_samples == "drop")
-    if len(first) < 2:
-        raise ModstatError(
-            f"A paired test needs at least 2 whole pairs, and {partners.name!r} gives "
-            f"{len(first)}. Check that both samples of a pair have the same label."
-        )
+    first, second = paired_positions(data, factor, pairs, missing_samples)
     codes = np.full(len(factor.codes), -1)
     codes[first], codes[second] = 0, 1
     grouping = Grouping(data, Factor(factor.name, factor.levels, codes))

@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from modstat.arrays import Floats, Ints, Mask
+from modstat.arrays import Floats, Ints
 from modstat.data.blocks import Summary, map_blocks
 from modstat.data.dataset import Dataset
 from modstat.data.intake import as_dataset
-from modstat.data.labels import Factor, complete_samples, sample_column
+from modstat.data.labels import Factor, sample_factor
 from modstat.data.runner import default_block_rows
 from modstat.errors import ModstatError, listing
 from modstat.results import display, status
@@ -72,8 +72,7 @@ class Grouping:
         return map_blocks(summarise, self.data, block_genes=block_genes, gene_axis=-1)
 
     def direction(self, operator: str = "-") -> str:
-        reference, level = self.factor.levels
-        return f"{level} {operator} {reference}"
+        return self.factor.direction(operator)
 
     def status(self, problems: Ints) -> Status:
         return Status.of_codes(problems, (*_PROBLEMS, *map(status.absent_in, self.factor.levels)))
@@ -96,26 +95,15 @@ class Grouping:
     def result(
         self, method: str, comparison: Comparison, alternative: str = "two-sided", **fields: Any
     ) -> Result:
-        sizes = self.factor.sizes.tolist()
+        sizes = self.factor.sizes_by_level
         return Result(
             method=display.sided(method, alternative),
             parts=(comparison,),
             genes=self.data.genes,
-            n_samples=sum(sizes),
-            group_sizes=dict(zip(map(str, self.factor.levels), sizes, strict=True))
-            if len(sizes) > 1
-            else None,
+            n_samples=sum(sizes.values()),
+            group_sizes=sizes if len(sizes) > 1 else None,
             **fields,
         )
-
-
-def checked_factor(
-    data: Dataset, labels: Any, argument: str, missing_samples: str, among: Mask | None = None
-) -> Factor:
-    """The labels as a factor. Only the samples in `among`, if given, must have one."""
-    column = sample_column(data, labels, argument)
-    complete_samples([column if among is None else column[among]], missing_samples)
-    return Factor.of(column)
 
 
 def two_groups(
@@ -128,7 +116,7 @@ def two_groups(
     missing_samples: str,
 ) -> Grouping:
     data = as_dataset(data, samples, layer)
-    factor = checked_factor(data, groups, "groups", missing_samples)
+    factor = sample_factor(data, groups, "groups", missing_samples)
     return Grouping(data, factor.two_levels(level, reference))
 
 
@@ -136,7 +124,7 @@ def all_groups(
     data: Any, groups: Any, samples: pd.DataFrame | None, layer: str | None, missing_samples: str
 ) -> Grouping:
     data = as_dataset(data, samples, layer)
-    factor = checked_factor(data, groups, "groups", missing_samples)
+    factor = sample_factor(data, groups, "groups", missing_samples)
     if len(factor.levels) < 2:
         raise ModstatError(
             f"This test compares groups, but {factor.name!r} has only "

@@ -15,6 +15,7 @@ from modstat.data.labels import (
     complete_samples,
     paired_positions,
     sample_column,
+    sample_factor,
     sample_numbers,
 )
 from modstat.errors import ModstatError, check_choice, listing
@@ -49,9 +50,7 @@ class Response:
 
     @property
     def group_sizes(self) -> dict[str, int] | None:
-        if self.groups is None:
-            return None
-        return dict(zip(map(str, self.groups.levels), self.groups.sizes.tolist(), strict=True))
+        return None if self.groups is None else self.groups.sizes_by_level
 
 
 @dataclass(frozen=True, eq=False)
@@ -136,30 +135,24 @@ def _check_enough(response: Response) -> None:
         )
 
 
-def _labelled(data: Dataset, given: Any, argument: str, wanted: Mask, missing: str) -> Factor:
-    """A second label, which the samples outside `wanted` may lack."""
+def _blocks(data: Dataset, given: Any, wanted: Mask, missing: str) -> Factor:
     if given is None:
-        return Factor(argument, (0,), np.where(wanted, 0, -1))
-    column = sample_column(data, given, argument)
-    complete_samples([column[wanted]], missing)
-    return Factor.of(column.where(wanted))
+        return Factor("blocks", (0,), np.where(wanted, 0, -1))
+    return sample_factor(data, given, "blocks", missing, among=wanted)
 
 
 def _grouped(data: Dataset, request: Request, kind: str, score: str, missing: str) -> Response:
-    column = sample_column(data, request.groups, "groups")
-    complete_samples([column], missing)
-    groups = Factor.of(column)
+    groups = sample_factor(data, request.groups, "groups", missing)
     if kind != "multiclass":
         groups = groups.two_levels(request.level, request.reference)
     if kind == "paired":
-        pairs = _labelled(data, request.pairs, "pairs", groups.codes >= 0, missing)
-        samples = np.concatenate(paired_positions(groups, pairs, missing == "drop"))
+        samples = np.concatenate(paired_positions(data, groups, request.pairs, missing))
         flips = Flips(np.ones(len(samples) // 2, np.intp))
-        used = Factor(groups.name, groups.levels, groups.codes[samples])
-        return Response(kind, _difference(groups), samples, scores.PairedMean(), flips, used)
-    blocks = _labelled(data, request.blocks, "blocks", groups.codes >= 0, missing)
+        used = groups.take(samples)
+        return Response(kind, groups.direction(), samples, scores.PairedMean(), flips, used)
+    blocks = _blocks(data, request.blocks, groups.codes >= 0, missing)
     samples = np.flatnonzero(blocks.codes >= 0)
-    used = Factor(groups.name, groups.levels, groups.codes[samples])
+    used = groups.take(samples)
     if not (len(samples) and used.sizes.all()):
         raise ModstatError(
             f"Dropping unlabelled samples leaves a group of {groups.name!r} empty. Label them."
@@ -175,18 +168,14 @@ def _grouped(data: Dataset, request: Request, kind: str, score: str, missing: st
         return Response(kind, groups.name, samples, classes, shuffles, used)
     slope = scores.RankSum if score == "wilcoxon" else scores.Slope
     centred = np.arange(2) - used.codes.mean()
-    return Response(kind, _difference(groups), samples, slope(centred), shuffles, used)
-
-
-def _difference(groups: Factor) -> str:
-    return "{1} - {0}".format(*groups.levels)
+    return Response(kind, groups.direction(), samples, slope(centred), shuffles, used)
 
 
 def _numeric(data: Dataset, request: Request, kind: str, missing: str) -> Response:
     columns = [sample_numbers(data, request.groups, "groups")]
     if kind == "survival":
         columns.append(_events(sample_column(data, request.event, "event")))
-    blocks = _labelled(data, request.blocks, "blocks", complete_samples(columns, missing), missing)
+    blocks = _blocks(data, request.blocks, complete_samples(columns, missing), missing)
     samples = np.flatnonzero(blocks.codes >= 0)
     if not len(samples):
         raise ModstatError(f"No sample has a value for {columns[0].name!r}. Check the column.")

@@ -24,17 +24,22 @@ _CROWD = 3_000
 
 
 def _effect(result: Result) -> Floats:
-    if "effect" not in one_comparison(result).table:
+    (part,) = one_comparison(result).parts
+    if part.effect is None:
         raise ModstatError(
             f"This result ({result.method}) has no single effect to plot. Compare two levels, "
             "or draw ms.plot.p_histogram or ms.plot.heatmap."
         )
-    return result.table["effect"].to_numpy()
+    return part.tested(part.effect)
+
+
+def _effect_label(result: Result) -> str:
+    return f"{result.parts[0].effect_label}: {result.comparisons[0]}"
 
 
 def _draw_calls(ax: Axes, result: Result, x: Floats, y: Floats, fdr: float) -> None:
     shown = np.isfinite(x) & np.isfinite(y)
-    is_hit = result.table["adj_p_value"].to_numpy() <= fdr
+    is_hit = result.parts[0].adjusted <= fdr
     rises = _effect(result) > 0
     kinds = [
         ("not called", ~is_hit, style.GREY),
@@ -111,7 +116,7 @@ def volcano(
     'Effect: AML - ALL'
     """
     effect = _effect(result)
-    coordinates = {f"Effect: {result.comparisons[0]}": effect}
+    coordinates = {_effect_label(result): effect}
     if isinstance(result, SamResult) and result.has_significance_curve:
         coordinates[f"{EVIDENCE} of the ordinary t"] = evidence(result.t_test())
         ax = _effect_plot(result, coordinates, labels, names, fdr, ax)
@@ -140,8 +145,8 @@ def mean_difference(
     """
     effect = _effect(result)
     coordinates = {
-        "Mean expression": result.table["mean"].to_numpy(),
-        f"Effect: {result.comparisons[0]}": effect,
+        "Mean expression": result.parts[0].mean,
+        _effect_label(result): effect,
     }
     ax = _effect_plot(result, coordinates, labels, names, fdr, ax)
     style.level(ax, 0)

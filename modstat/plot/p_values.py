@@ -23,10 +23,11 @@ _TITLE_LENGTH = 45
 
 def evidence(result: Result) -> Floats:
     """−log₁₀ p for each gene, finite also where p underflows."""
-    p = result.table["p_value"].to_numpy()
+    part = result.parts[0]
+    p = part.tested(part.p_value)
     if not (p == 0).any():
         return -np.log10(p)
-    values = result.log_p_value().to_numpy() / -np.log(10)
+    values = part.log_p() / -np.log(10)
     # A p-value that is truly 0 is drawn level with the smallest other one.
     return np.minimum(values, np.max(values, where=np.isfinite(values), initial=1))
 

@@ -2,8 +2,8 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from functools import partial
-from typing import Any
+from functools import cached_property, partial
+from typing import Any, Literal
 
 import numpy as np
 
@@ -12,10 +12,16 @@ from modstat.numerics import tails
 from modstat.numerics.multiplicity import adjust_p_values
 from modstat.results.status import Status
 
+# "d" is SAM's score, and "rank" a rank sum, which is not centred on 0.
+Kind = Literal["t", "z", "F", "chi-square", "rank", "d", "score"]
+
+LOG2_FOLD_CHANGE = "log₂ fold change"
+LOG_ODDS_RATIO = "log odds ratio"
+
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Comparison:
-    """One question answered for every gene.
+    """One question answered for every gene: the one source of tables, plots and files.
 
     The callables compute what is only wanted on request. They are `functools.partial` objects
     over module-level functions, so that a result can be pickled.
@@ -26,13 +32,21 @@ class Comparison:
     mean: Floats
     statistic: Floats
     p_value: Floats
+    kind: Kind = "t"
     effect: Floats | None = None
+    # What the effect measures, such as LOG2_FOLD_CHANGE. None is the data's own, unknown unit.
+    unit: str | None = None
+    # Whether `effect` and `se` are a posterior's.
+    is_shrunken: bool = False
     se: Floats | None = None
     df: Floats | float | None = None
     # Benjamini–Hochberg unless the method has its own.
     adj_p_value: Floats | None = None
     # The method's own columns, placed after `df`.
     extra: Mapping[str, Floats | float] = field(default_factory=dict)
+    # Where the method picks a test for each comparison: its name, and why it was picked.
+    test: str | None = None
+    reason: str | None = None
     log_p_value: Callable[[], Floats] | None = None
     interval: Callable[[float], tuple[Floats, Floats]] | None = None
     log_odds: Callable[[], Floats] | None = None
@@ -42,6 +56,7 @@ class Comparison:
         """A comparison whose statistic is effect/se and follows t on `df`."""
         effect, se, t, df = (fields[name] for name in ("effect", "se", "statistic", "df"))
         return cls(
+            kind="t",
             log_p_value=partial(tails.t_log_p_value, t, df, alternative),
             interval=partial(tails.t_interval, effect, se, df, alternative),
             **fields,
@@ -51,6 +66,7 @@ class Comparison:
     def of_f(cls, *, df_numerator: Floats | float, **fields: Any) -> "Comparison":
         """A joint test whose statistic follows F on `df_numerator` and `df`."""
         return cls(
+            kind="F",
             extra={"df_numerator": df_numerator},
             log_p_value=partial(
                 tails.f_log_p_value, fields["statistic"], df_numerator, fields["df"]
@@ -58,26 +74,51 @@ class Comparison:
             **fields,
         )
 
+    @property
+    def effect_label(self) -> str:
+        """What an axis calls the effect."""
+        if self.is_shrunken:
+            return f"Shrunken {self.unit or 'effect'}"
+        return self.unit or "Effect"
+
     def tested(self, values: Floats | float) -> Floats:
         """A copy of `values` with NaN for the genes that have no test."""
         if len(self.status.labels) == 1:
             return np.full(len(self.mean), values, dtype=np.float64)
         return np.where(self.status.ok, values, np.nan)
 
+    @cached_property
+    def adjusted(self) -> Floats:
+        """The table's ``adj_p_value``, read-only."""
+        if self.adj_p_value is None:
+            values = adjust_p_values(self.tested(self.p_value))
+        else:
+            values = self.tested(self.adj_p_value)
+        values.flags.writeable = False
+        return values
+
+    def log_p(self) -> Floats:
+        """Natural logs of the p-values, finite even where the p-value underflows to 0."""
+        with np.errstate(all="ignore"):
+            return self.tested(self.log_p_value() if self.log_p_value else np.log(self.p_value))
+
+    def size(self) -> Floats:
+        """What breaks a tie in p. A rank sum would put all rises before any fall."""
+        if self.kind == "rank" and self.effect is not None:
+            return np.abs(self.tested(self.effect))
+        return np.abs(self.tested(self.statistic))
+
     def columns(self) -> dict[str, Any]:
         """The table's columns, in order, as new arrays."""
         leading = {"effect": self.effect, "se": self.se}
         trailing = {"statistic": self.statistic, "df": self.df, **self.extra}
-        p_value = self.tested(self.p_value)
         return {
             **{name: self.tested(values) for name, values in leading.items() if values is not None},
             "mean": self.mean.copy(),
             **{
                 name: self.tested(values) for name, values in trailing.items() if values is not None
             },
-            "p_value": p_value,
-            "adj_p_value": adjust_p_values(p_value)
-            if self.adj_p_value is None
-            else self.tested(self.adj_p_value),
+            "p_value": self.tested(self.p_value),
+            "adj_p_value": self.adjusted.copy(),
             "status": self.status.categorical(),
         }

@@ -1,11 +1,14 @@
 """How a result shows itself in a terminal and a notebook."""
 
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from html import escape
 from typing import Any
 
 import numpy as np
 import pandas as pd
+
+from modstat.results.comparison import Comparison
 
 PREVIEW_ROWS = 5
 HIT_LEVEL = 0.05
@@ -17,21 +20,31 @@ def sided(method: str, alternative: str) -> str:
     return method if alternative == "two-sided" else f"{method} (one-sided, {alternative})"
 
 
-def counts(table: pd.DataFrame, comparisons: Sequence[str]) -> Iterator[tuple[str, str]]:
-    """The hits of each comparison, and the number of rows with each status."""
-    for name, rows in zip(
-        comparisons, np.split(np.arange(len(table)), len(comparisons)), strict=True
-    ):
-        adjusted = table["adj_p_value"].to_numpy()[rows]
-        is_hit = adjusted <= HIT_LEVEL
-        text = f"{is_hit.sum():,} at FDR {HIT_LEVEL:.0%}"
-        if np.isnan(adjusted).all():
-            text = "no gene tested"
-        elif "effect" in table:
-            effects = table["effect"].to_numpy()[rows][is_hit]
-            text += f" ({(effects > 0).sum():,} up, {(effects < 0).sum():,} down)"
-        yield "Hits", text if len(comparisons) == 1 else f"{name}: {text}"
-    statuses = table["status"].value_counts(sort=False)
+def hits(part: Comparison, rows: str = "gene", fdr: float = HIT_LEVEL) -> str:
+    """How many rows a comparison calls, and in which direction."""
+    if not part.status.ok.any():
+        return f"no {rows} tested"
+    is_hit = part.adjusted <= fdr
+    text = f"{is_hit.sum():,} at FDR {100 * fdr:g}%"
+    if part.effect is None:
+        return text
+    effects = part.effect[is_hit]
+    return f"{text} ({(effects > 0).sum():,} up, {(effects < 0).sum():,} down)"
+
+
+def counts(parts: Sequence[Comparison], rows: str) -> Iterator[tuple[str, str]]:
+    """The tests that were picked, each comparison's hits, and the rows with each status."""
+    picked = [(part.test, part.reason) for part in parts]
+    is_shared = len(set(picked)) == 1
+    for part in parts[:1] if is_shared else parts:
+        if part.reason or (part.test and not is_shared):
+            text = ", since ".join(filter(None, [part.test, part.reason]))
+            yield "Test", text if is_shared else f"{part.name}: {text}"
+    statuses: Counter[str] = Counter()
+    for part in parts:
+        yield "Hits", ("" if len(parts) == 1 else f"{part.name}: ") + hits(part, rows)
+        found = np.bincount(part.status.codes, minlength=len(part.status.labels))
+        statuses.update(dict(zip(part.status.labels, found.tolist(), strict=True)))
     yield "Status", ", ".join(f"{count:,} {status}" for status, count in statuses.items())
 
 

@@ -1,21 +1,39 @@
 """The one kind of result that every test returns."""
 
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
-from functools import cached_property
+from dataclasses import dataclass, field, replace
 from numbers import Integral
 from os import PathLike
-from typing import Any
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
 from modstat.arrays import Floats, Ints
+from modstat.data.dataset import Dataset
+from modstat.data.labels import Factor
 from modstat.errors import ModstatError, check_count, check_proportion, listing
 from modstat.numerics.priors.variance import Prior
 from modstat.results import display
 from modstat.results.comparison import Comparison
 from modstat.results.write import write_table
+
+
+class Default:
+    """Marks an argument that was left out, where None has a meaning."""
+
+    def __repr__(self) -> str:
+        return "..."
+
+
+DEFAULT = Default()
+
+
+def _joined(columns: Sequence[Any]) -> Any:
+    if isinstance(columns[0], pd.Categorical):
+        return pd.api.types.union_categoricals(columns)
+    return np.concatenate(columns)
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -26,7 +44,8 @@ class Result:
     ----------
     table : DataFrame
         A row per gene, in input order. Several comparisons are stacked, with a ``comparison``
-        column; ``result[name]`` picks one.
+        column; ``result[name]`` picks one. Each reading gives a new DataFrame, which is yours to
+        edit; `assign` adds a column to the result itself.
     method : str
         The name of the test.
     prior : Prior or None
@@ -45,6 +64,9 @@ class Result:
     ['X95735_at', 'M55150_at', 'L09209_s_at']
     """
 
+    # What a row is, in messages and plots.
+    row_name: ClassVar[str] = "gene"
+
     method: str
     parts: tuple[Comparison, ...]
     genes: pd.DataFrame
@@ -56,30 +78,35 @@ class Result:
     residual_df: Floats | float | None = None
     # Further lines for the summary.
     notes: tuple[str, ...] = ()
+    # The values that were tested, not copied, and the groups of their samples, where the test has
+    # groups. A pickle leaves both out.
+    data: Dataset | None = None
+    groups: Factor | None = None
+    # The user's own columns, each with an entry per row of the table.
+    added: Mapping[str, pd.Series] = field(default_factory=dict)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**self.__dict__, "data": None, "groups": None}
 
     @property
     def comparisons(self) -> tuple[str, ...]:
         """What was compared, with its direction."""
         return tuple(part.name for part in self.parts)
 
-    @cached_property
+    @property
     def table(self) -> pd.DataFrame:
-        return self._build_table()
+        columns = [part.columns() for part in self.parts]
+        if len(columns) > 1:
+            # A t test and an F test have different columns.
+            names = dict.fromkeys(name for own in columns for name in own)
+            blank = np.full(len(self.genes), np.nan)
+            columns = [{n: _joined([own.get(n, blank) for own in columns]) for n in names}]
+        added = {name: cells.array.copy() for name, cells in self.added.items()}
+        return self._labelled(pd.DataFrame(columns[0] | added, self._index(), copy=False))
 
-    @cached_property
-    def _own_table(self) -> pd.DataFrame:
-        """Apart from `table`, so that a user's edits to that change no other view."""
-        return self._build_table()
-
-    def _build_table(self) -> pd.DataFrame:
-        frames = [
-            pd.DataFrame(p.columns(), self.genes.index.view(), copy=False) for p in self.parts
-        ]
-        if len(frames) == 1:
-            return self._labelled(frames[0])
-        stacked = pd.concat([frame.drop(columns="status") for frame in frames])
-        stacked["status"] = pd.api.types.union_categoricals([f["status"] for f in frames])
-        return self._labelled(stacked)
+    def _index(self) -> pd.Index:
+        ids = self.genes.index
+        return ids.append([ids] * (len(self.parts) - 1)) if len(self.parts) > 1 else ids.view()
 
     def _label_columns(self) -> dict[str, Sequence[Hashable]]:
         """The columns that tell stacked rows apart, with one label per comparison."""
@@ -92,7 +119,7 @@ class Result:
             frame.insert(place, column, repeated)
         return frame
 
-    def __getitem__(self, comparison: str | int) -> "Result":
+    def __getitem__(self, comparison: str | int) -> Self:
         """One comparison, by name or position."""
         if isinstance(comparison, str) and comparison in self.comparisons:
             comparison = self.comparisons.index(comparison)
@@ -102,11 +129,60 @@ class Result:
                 f"{given} is not one of the comparisons {listing(self.comparisons, 20)}. "
                 "For columns or genes, use .table."
             )
-        return (
-            self
-            if len(self.parts) == 1 and not comparison
-            else replace(self, parts=(self.parts[comparison],))
-        )
+        return self._of_parts([range(len(self.parts))[comparison]])
+
+    def _of_parts(self, positions: Sequence[int]) -> Self:
+        """The comparisons at these positions."""
+        if list(positions) == list(range(len(self.parts))):
+            return self
+        parts, n_genes = tuple(self.parts[i] for i in positions), len(self.genes)
+        tests = {part.test or self.method for part in parts}
+        added = {
+            name: cells.take(np.add.outer(np.multiply(positions, n_genes), range(n_genes)).ravel())
+            for name, cells in self.added.items()
+        }
+        method = tests.pop() if len(tests) == 1 else self.method
+        return replace(self, parts=parts, method=method, added=added)
+
+    def assign(self, **columns: ArrayLike | pd.Series) -> Self:
+        """A result with these columns too, in `table`, `top`, `write` and the report.
+
+        Each is one value, a Series by gene id, or a sequence in the order of the genes or of the
+        table.
+
+        Examples
+        --------
+        >>> result = ms.welch_t(ms.datasets.golub(), "group")
+        >>> result.assign(size=result.table["effect"].abs()).top(1)["size"].round(2).tolist()
+        [1.89]
+        """
+        own = replace(self, added={}).table
+        if taken := [name for name in columns if name in own or name == "comparison"]:
+            raise ModstatError(f"The result's own {listing(taken)} cannot change. Use a new name.")
+        added = {name: self._by_row(name, cells) for name, cells in columns.items()}
+        return replace(self, added={**self.added, **added})
+
+    def _by_row(self, name: str, cells: Any) -> pd.Series:
+        ids, index = self.genes.index, self._index()
+        if isinstance(cells, Mapping):
+            cells = pd.Series(cells)
+        if isinstance(cells, pd.Series) and not (
+            cells.index.equals(ids) or cells.index.equals(index)
+        ):
+            if not cells.index.is_unique or not cells.index.isin(ids).any():
+                raise ModstatError(
+                    f"{name} must have each id once, but has {listing(cells.index, 4)} for "
+                    f"{listing(ids, 4)}. Index it by id, or keep the order of the table."
+                )
+            cells = cells.reindex(ids)
+        if not pd.api.types.is_list_like(cells):
+            cells = [cells] * len(ids)
+        if np.ndim(cells) != 1 or len(cells) not in (len(ids), len(index)):
+            raise ModstatError(
+                f"{name} has the shape {np.shape(cells)}, and the table {len(index):,} rows. "
+                "Give a value per row, or a Series by id."
+            )
+        return pd.Series(cells).take(np.arange(len(index)) % len(cells)).reset_index(drop=True)
 
     def _stacked(self, compute: Callable[[Comparison], Floats]) -> Floats:
         with np.errstate(all="ignore"):
@@ -119,8 +195,7 @@ class Result:
 
     def log_p_value(self) -> pd.Series:
         """Natural logs of the p-values, finite even where the p-value underflows to 0."""
-        values = self._stacked(lambda p: p.log_p_value() if p.log_p_value else np.log(p.p_value))
-        return pd.Series(values, self._own_table.index, name="log_p_value")
+        return pd.Series(self._stacked(Comparison.log_p), self._index(), name="log_p_value")
 
     def log_odds(self) -> pd.Series:
         """limma's B: the log odds that a gene is changed, if 1% of genes are."""
@@ -130,7 +205,7 @@ class Result:
                 raise self._lacks("B statistic, which needs a moderated t test")
             return part.log_odds()
 
-        return pd.Series(self._stacked(compute), self._own_table.index, name="log_odds")
+        return pd.Series(self._stacked(compute), self._index(), name="log_odds")
 
     def interval(self, level: float = 0.95) -> pd.DataFrame:
         """Confidence intervals for the effect, as the columns ``low`` and ``high``."""
@@ -142,20 +217,18 @@ class Result:
             with np.errstate(all="ignore"):
                 bounds.append([part.tested(bound) for bound in part.interval(level)])
         low, high = np.concatenate(bounds, axis=1)
-        return self._labelled(pd.DataFrame({"low": low, "high": high}, self._own_table.index))
+        return self._labelled(pd.DataFrame({"low": low, "high": high}, self._index()))
 
-    def strongest(self, n: int | None) -> Ints:
+    def strongest(self, n: int | None, fdr: float | None = None) -> Ints:
         """The positions in `table` of the rows of `top`."""
-        table = self._own_table
-        p_value = table["p_value"].to_numpy()
-        # A rank statistic is not centred on 0, so its size would put all rises before any fall.
-        size = "effect" if "effect" in table and "se" not in table else "statistic"
-        keys = [-np.abs(table[size].to_numpy()), p_value]
+        p_value = self._stacked(lambda part: part.p_value)
+        adjusted = np.concatenate([part.adjusted for part in self.parts])
+        keys = [-self._stacked(Comparison.size), p_value]
         if (p_value == 0).any():
-            keys.insert(1, self.log_p_value().to_numpy())
+            keys.insert(1, self._stacked(Comparison.log_p))
         if self.parts[0].adj_p_value is not None:
-            keys.append(table["adj_p_value"].to_numpy())
-        rows = np.flatnonzero(~np.isnan(keys[-1]))
+            keys.append(adjusted)
+        rows = np.flatnonzero(~np.isnan(keys[-1]) if fdr is None else adjusted <= fdr)
         if n is not None and n < len(rows):
             leading = keys[-1][rows]
             rows = rows[leading <= np.partition(leading, n)[n]]
@@ -163,22 +236,52 @@ class Result:
 
     def annotated(self, rows: Ints | None = None) -> pd.DataFrame:
         """The table, or its rows at these positions, with the gene annotation in front."""
-        rows = np.arange(len(self._own_table)) if rows is None else rows
-        table = self._own_table.take(rows)
+        return self._with_annotation(self.table, rows)
+
+    def _with_annotation(self, table: pd.DataFrame, rows: Ints | None = None) -> pd.DataFrame:
+        table = table if rows is None else table.take(rows)
+        if not self.genes.shape[1]:
+            return table
+        rows = np.arange(len(table)) if rows is None else rows
         annotation = self.genes.take(rows % len(self.genes)).rename(
             columns=lambda name: f"gene_{name}" if name in table.columns else name
         )
-        return pd.concat([annotation, table], axis=1) if annotation.shape[1] else table
+        return pd.concat([annotation, table], axis=1)
 
-    def top(self, n: int | None = 10) -> pd.DataFrame:
-        """The `n` tested rows with the strongest evidence (`None`: all), with gene annotation.
+    def top(self, n: int | None | Default = DEFAULT, *, fdr: float | None = None) -> pd.DataFrame:
+        """The tested rows with the strongest evidence, strongest first, with gene annotation.
 
         Where p-values underflow, their logarithms decide; other ties go to the larger statistic,
         or in a rank test to the larger effect.
+
+        Parameters
+        ----------
+        n
+            The most rows to give; `None` is all. The default is 10, or with `fdr`, all.
+        fdr
+            Give only the rows whose adjusted p-value is at most this.
+
+        Examples
+        --------
+        >>> len(ms.welch_t(ms.datasets.golub(), "group").top(fdr=0.01))
+        382
         """
+        if isinstance(n, Default):
+            n = 10 if fdr is None else None
         if n is not None:
             check_count("n", n, least=0)
-        return self.annotated(self.strongest(n))
+        if fdr is not None:
+            check_proportion("fdr", fdr)
+        return self.annotated(self.strongest(n, fdr))
+
+    def to_frame(self) -> pd.DataFrame:
+        """The table as `write` saves it: with the annotation, and the comparison in each row."""
+        table = self.table
+        if "comparison" not in table:
+            table["comparison"] = pd.Categorical.from_codes(
+                np.zeros(len(table), dtype=np.int8), self.comparisons
+            )
+        return self._with_annotation(table)
 
     def write(self, path: str | PathLike[str]) -> None:
         """Save the table with the gene annotation, in input order.
@@ -192,33 +295,34 @@ class Result:
         >>> len(pd.read_csv("golub.csv"))
         3051
         """
-        write_table(self.annotated(), path)
+        write_table(self.to_frame(), path)
 
     def to_limma(self) -> pd.DataFrame:
         """The table under the column names of limma's topTable, in input order.
 
-        A statistic that is neither t nor F keeps the name ``statistic``.
+        The annotation comes first. A statistic that is neither t nor F, such as SAM's d, keeps
+        the name ``statistic``.
         """
-        table = self._own_table
+        table, kinds = self.table, {part.kind for part in self.parts}
         names = {
             **{name: name for name in self._label_columns()},
             "effect": "logFC",
             "mean": "AveExpr",
-            "statistic": "t" if "se" in table else "F" if "df_numerator" in table else "statistic",
+            "statistic": kinds.pop() if kinds in ({"t"}, {"F"}) else "statistic",
             "p_value": "P.Value",
             "adj_p_value": "adj.P.Val",
         }
         frame = table[[name for name in names if name in table]].rename(columns=names)
         if all(part.log_odds for part in self.parts):
             frame["B"] = self.log_odds().to_numpy()
-        return frame
+        return self._with_annotation(frame)
 
     def _summary(self) -> Iterable[tuple[str, Any]]:
         sizes = ", ".join(f"{name}: {size}" for name, size in (self.group_sizes or {}).items())
         yield "Samples", f"{self.n_samples:,}" + (f" ({sizes})" if sizes else "")
         if self.prior is not None:
             yield "Prior", self.prior.describe()
-        yield from display.counts(self._own_table, self.comparisons)
+        yield from display.counts(self.parts, self.row_name)
         yield from (("Note", note) for note in self.notes)
 
     def _title(self) -> str:
@@ -235,3 +339,7 @@ class Result:
 
     def _repr_html_(self) -> str:
         return display.as_html(self._title(), self._summary(), self._preview())
+
+    @property
+    def _own_table(self) -> pd.DataFrame:
+        return self.table

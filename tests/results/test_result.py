@@ -1,4 +1,5 @@
 import dataclasses
+import pickle
 
 import numpy as np
 import pandas as pd
@@ -86,6 +87,48 @@ def test_a_long_annotation_is_cut_in_the_summary(golub):
 
 
 def test_limma_names_only_t_and_f(golub):
-    tests = ms.welch_t, ms.oneway_f, ms.mann_whitney, ms.kruskal
-    names = [test(golub, "group").to_limma().columns[-3] for test in tests]
-    assert names == ["t", "F", "statistic", "statistic"]
+    tests = ms.welch_t, ms.oneway_f, ms.mann_whitney, ms.kruskal, ms.sam
+    tables = [test(golub[:200], "group").to_limma() for test in tests]
+    assert [table.columns[-3] for table in tables] == ["t", "F"] + ["statistic"] * 3
+    assert tables[0]["description"].equals(golub[:200].genes["description"])
+
+
+def test_top_at_an_fdr(result):
+    table = result.table
+    hits = table[table["adj_p_value"] <= 0.01].sort_values("p_value").index
+    assert result.top(fdr=0.01).index.equals(hits)
+    assert result.top(3, fdr=0.01).index.equals(hits[:3])
+    assert result.top(fdr=1e-300).empty
+
+
+def test_the_table_and_the_file_agree_after_an_edit(result, tmp_path):
+    result.table["delta"] = 1.0
+    result.table.sort_values("p_value", inplace=True)
+    result.write(tmp_path / "out.csv")
+    found = pd.read_csv(tmp_path / "out.csv", index_col=0)
+    assert found.index.tolist() == result.table.index.tolist()
+    assert ("delta" in found) == ("delta" in result.table)
+
+
+def test_assign_joins_by_id_and_reaches_every_view(rng, tmp_path):
+    frame = pd.DataFrame(rng.normal(size=(4, 9)), list("wxyz"))
+    sheet = pd.DataFrame({"g": list("abc") * 3})
+    result = ms.lm(frame, "~ g", samples=sheet).compare("g")
+    more = result.assign(by_id=pd.Series({"z": 1.0, "w": 2.0}), row=np.arange(8), note="n")
+    assert_allclose(more.table["by_id"], [2, np.nan, np.nan, 1] * 2)
+    assert more[1].table["row"].tolist() == [4, 5, 6, 7]
+    assert more[1].top(None).loc["z", ["by_id", "row", "note"]].tolist() == [1, 7, "n"]
+    more.write(tmp_path / "out.csv")
+    assert pd.read_csv(tmp_path / "out.csv")["row"].tolist() == list(range(8))
+    assert "row" not in result.table
+    for bad in ({"p_value": 0}, {"x": [1, 2, 3]}, {"x": pd.Series([1, 2, 3, 4])}):
+        with pytest.raises(ms.ModstatError):
+            result.assign(**bad)
+
+
+def test_a_pickle_leaves_the_data_out(rng):
+    values = rng.normal(size=(50, 4000))
+    result = ms.welch_t(values, np.arange(4000) % 2)
+    assert result.data.shape == values.shape
+    assert len(stored := pickle.dumps(result)) < 20_000
+    assert pickle.loads(stored).table.equals(result.table)

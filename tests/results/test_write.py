@@ -32,7 +32,8 @@ def test_round_trip(tmp_path, name):
     result = result_for(["TP53", "Café", "TP53", "gone"])
     result.write(tmp_path / name)
     found = READERS[name](tmp_path / name)
-    assert found.columns.tolist() == ["gene", "note", *result.table.columns]
+    assert found.columns.tolist() == ["gene", "note", *result.table.columns, "comparison"]
+    assert set(found["comparison"]) == {"b - a"}
     assert found["gene"].tolist() == result.table.index.tolist()
     assert found["status"].tolist() == result.table["status"].tolist()
     assert set(found["note"]) == {"α, β"}

@@ -170,6 +170,7 @@ def variance_f(
         name=grouping.direction("/"),
         status=grouping.status(problems),
         mean=mean,
+        kind="F",
         statistic=ratio,
         df=reference_df,
         extra={"df_numerator": df},

@@ -100,6 +100,8 @@ class Grouping:
             method=display.sided(method, alternative),
             parts=(comparison,),
             genes=self.data.genes,
+            data=self.data,
+            groups=self.factor,
             n_samples=sum(sizes.values()),
             group_sizes=sizes if len(sizes) > 1 else None,
             **fields,

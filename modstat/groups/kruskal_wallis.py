@@ -81,6 +81,7 @@ def kruskal(
         name=grouping.factor.name,
         status=grouping.status(problems),
         mean=mean,
+        kind="chi-square",
         statistic=h,
         df=df,
         p_value=p_value,

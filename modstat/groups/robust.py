@@ -91,6 +91,7 @@ def robust_t(
             mean=mean,
             effect=effect,
             se=se,
+            kind="t",
             statistic=effect / se,
             df=df,
             p_value=np.exp(log_p()),

@@ -105,6 +105,7 @@ def mann_whitney(
         status=grouping.status(problems),
         mean=mean,
         effect=effect,
+        kind="rank",
         statistic=u,
         extra={"auc": auc},
         **_p_values(
@@ -175,6 +176,7 @@ def signed_rank(
         status=source.grouping.status(problems),
         mean=mean,
         effect=effect,
+        kind="rank",
         statistic=v,
         **_p_values(centred, variance, n[None], may_be_exact, signed_rank_null, alternative),
     )

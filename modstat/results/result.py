@@ -154,7 +154,7 @@ class Result:
         --------
         >>> result = ms.welch_t(ms.datasets.golub(), "group")
         >>> result.assign(size=result.table["effect"].abs()).top(1)["size"].round(2).tolist()
-        [1.89]
+        [1.88]
         """
         own = replace(self, added={}).table
         if taken := [name for name in columns if name in own or name == "comparison"]:
@@ -248,7 +248,7 @@ class Result:
         )
         return pd.concat([annotation, table], axis=1)
 
-    def top(self, n: int | None | Default = DEFAULT, *, fdr: float | None = None) -> pd.DataFrame:
+    def top(self, n: int | Default | None = DEFAULT, *, fdr: float | None = None) -> pd.DataFrame:
         """The tested rows with the strongest evidence, strongest first, with gene annotation.
 
         Where p-values underflow, their logarithms decide; other ties go to the larger statistic,

@@ -42,8 +42,9 @@ def test_a_result_is_frozen(result):
     with pytest.raises(dataclasses.FrozenInstanceError):
         result.prior = None
     before = result.top()
-    result.table.loc[:, "p_value"] = 1.0
-    del result.table["mean"]
+    table = result.table
+    table.loc[:, "p_value"] = 1.0
+    del table["mean"]
     assert result.top().equals(before)
 
 

@@ -18,9 +18,11 @@ from modstat.groups.squeeze import squeeze_var
 from modstat.groups.t_tests import one_sample_t, paired_t, student_t, welch_t
 from modstat.groups.wilcoxon import mann_whitney, signed_rank
 from modstat.io.read import read, read_gmt, read_samples
-from modstat.linear.linear_fit import LinearFit
+from modstat.linear.fit import LinearFit
 from modstat.linear.lm import lm
 from modstat.linear.voom import VoomFit, voom
+from modstat.models.fit import Fit, ModelResult
+from modstat.models.gene import GeneFit
 from modstat.permutation import SamResult, sam
 from modstat.prepare.batch import remove_batch
 from modstat.prepare.cpm import cpm, log_cpm
@@ -38,8 +40,11 @@ __version__ = "0.1.0"
 __all__ = [
     "PCA",
     "Dataset",
+    "Fit",
+    "GeneFit",
     "GlmFit",
     "LinearFit",
+    "ModelResult",
     "ModstatError",
     "ModstatWarning",
     "Result",

@@ -1,45 +1,49 @@
 """`glm`: from a matrix and a design to a fitted generalised linear model."""
 
-from typing import Any
+from dataclasses import replace
+from typing import Any, Literal, TypeAlias
 
 import numpy as np
-import pandas as pd
 
 from modstat.arrays import Floats
 from modstat.data.dataset import Dataset
-from modstat.data.intake import as_dataset
 from modstat.data.labels import gene_numbers
-from modstat.design.design import Design, build_design
-from modstat.design.sparse_basis import with_separate_columns_first
+from modstat.data.types import CellNumbers, Data, DesignLike, MissingSamples, Numbers, Sheet
+from modstat.design.design import Design
 from modstat.errors import ModstatError, check_choice, check_flags, listing
 from modstat.generalised.estimation import estimate
 from modstat.generalised.fit import GlmFit
 from modstat.generalised.model import FAMILIES, Family, Model
-from modstat.generalised.observations import observe, with_dispersions
+from modstat.generalised.observations import as_cells
 from modstat.generalised.proportions import check_proportions
 from modstat.generalised.trend import trended_dispersions
-from modstat.models.arguments import AMOUNT, per_sample_or_cell
 from modstat.models.coverage import Coverage
+from modstat.models.intake import ModelInput, model_input
+from modstat.models.moderated import Moderation
 from modstat.models.observations import Observations
-from modstat.models.offsets import count_offsets, given_offsets, is_estimated
+from modstat.models.offsets import is_estimated
 from modstat.models.solver import Solver
 from modstat.numerics.priors.fit import fit_prior
 
+FamilyName: TypeAlias = Literal[
+    "nb", "poisson", "quasipoisson", "binomial", "quasibinomial", "gaussian", "zip", "zinb"
+]
+
 
 def glm(
-    data: Any,
-    design: Any,
-    family: str = "nb",
-    offset: Any = "tmm",
+    data: Data,
+    design: DesignLike,
+    family: FamilyName = "nb",
+    offset: CellNumbers | None = "tmm",
     moderate: bool = True,
     *,
-    dispersion: Any = None,
-    weights: Any = None,
-    trials: Any = None,
+    dispersion: float | Numbers | None = None,
+    weights: CellNumbers | None = None,
+    trials: CellNumbers | None = None,
     robust: bool = False,
-    samples: pd.DataFrame | None = None,
+    samples: Sheet | None = None,
     layer: str | None = None,
-    missing_samples: str = "error",
+    missing_samples: MissingSamples = "error",
     check_scale: bool = True,
 ) -> GlmFit:
     """Fit a generalised linear model to each gene: link(μ) = Xβ + offset.
@@ -99,42 +103,46 @@ def glm(
     [9.5, 9.3, 9.6]
     """
     check_choice("family", family, FAMILIES)
-    check_flags(moderate=moderate, robust=robust, check_scale=check_scale)
+    check_flags(moderate=moderate, robust=robust)
     if robust and not moderate:
         raise ModstatError("robust shapes the prior, so it needs moderate=True.")
     kind = FAMILIES[family]
-    whole = as_dataset(data, samples, layer)
-    plan = with_separate_columns_first(build_design(whole, design, missing_samples))
-    _check_options(kind, plan, offset, dispersion, trials)
-    used = whole.view(samples=plan.kept)
-    solver = Solver(plan.basis.q)
-    if kind.is_count:
-        offsets, *notes = count_offsets(data, whole, offset, plan, check_scale)
-    else:
-        offsets, notes = given_offsets(whole, offset, plan.kept, logged=kind.is_proportion), []
-    weights = per_sample_or_cell(whole, weights, "weights", plan.kept, AMOUNT)
-    trials = per_sample_or_cell(whole, trials, "trials", plan.kept, AMOUNT)
+    _check_options(kind, offset, dispersion, trials)
+    given = model_input(
+        data,
+        design,
+        "counts" if kind.is_count else "proportions" if kind.is_proportion else "any",
+        samples=samples,
+        layer=layer,
+        missing_samples=missing_samples,
+        check_scale=check_scale,
+        offset=offset,
+        weights=weights,
+        trials=trials,
+    )
+    _check_no_random_term(given.design)
+    used = given.data
     is_binary, is_counted = False, kind.is_count
     if kind.is_proportion:
-        is_binary, is_counted = check_proportions(used, trials, family)
+        is_binary, is_counted = check_proportions(used, given.trials, family)
     moderated = moderate and used.shape[0] > 1 and not (is_binary or kind.is_inflated)
     source = "given"
     if kind.has_dispersion and dispersion is None:
         source = "trend" if moderated else "own"
-    model = Model(kind, solver, source, moderated, offsets is not None, is_binary, is_counted)
-    observations = observe(used, weights, offsets, trials)
-    return _fitted(model, plan, observations, _given_dispersions(used, dispersion), robust, notes)
+    solver, has_offset = Solver(given.design.basis.q), given.offsets is not None
+    model = Model(kind, solver, source, moderated, has_offset, is_binary, is_counted)
+    return _fitted(model, given, _given_dispersions(used, dispersion), robust)
 
 
-def _check_options(
-    family: Family, design: Design, offset: Any, dispersion: Any, trials: Any
-) -> None:
+def _check_no_random_term(design: Design) -> None:
     if design.blocks is not None:
         raise ModstatError(
             f"ms.glm has no random effects, as in (1 | {design.blocks.name}). Use ms.voom, or the "
             f"fixed term C({design.blocks.name})."
         )
-    design.check_residual_df()
+
+
+def _check_options(family: Family, offset: Any, dispersion: Any, trials: Any) -> None:
     if is_estimated(offset) and offset != "tmm" and not family.is_count:
         raise ModstatError(
             f"offset={offset!r} estimates library sizes, which only count families have. Drop it; "
@@ -158,17 +166,12 @@ def _given_dispersions(data: Dataset, given: Any) -> Floats:
     return dispersions
 
 
-def _fitted(
-    model: Model,
-    design: Design,
-    observations: Observations,
-    dispersions: Floats,
-    robust: bool,
-    notes: list[str],
-) -> GlmFit:
+def _fitted(model: Model, given: ModelInput, dispersions: Floats, robust: bool) -> GlmFit:
+    design = given.design
+    observations = Observations(given.data, as_cells, given.weights, given.offsets, given.trials)
     if model.dispersion == "trend":
         dispersions = trended_dispersions(model.solver, observations)
-    genes, observations = estimate(model, with_dispersions(observations, dispersions))
+    genes, observations = estimate(model, replace(observations, parameters=dispersions))
     prior = None
     if model.moderated:
         covariate = None if model.family.is_gaussian else genes.abundance
@@ -179,11 +182,11 @@ def _fitted(
         genes=observations.data.genes,
         coordinates=genes.coordinates,
         coverage=Coverage.of(design, genes.rank, genes.patterns),
-        prior=prior,
+        moderation=Moderation.of(genes.scale, genes.scale_df, prior),
         variances=genes.scale,
         residual_df=genes.scale_df,
         model=model,
         observations=observations,
         estimates=genes,
-        notes=tuple(notes),
+        notes=given.notes,
     )

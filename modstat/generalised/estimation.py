@@ -113,7 +113,9 @@ def _estimate(model: Model, cells: Cells) -> Estimates:
     return genes
 
 
-def estimate(model: Model, observations: Observations) -> tuple[Estimates, Observations]:
+def estimate(
+    model: Model, observations: Observations[Cells]
+) -> tuple[Estimates, Observations[Cells]]:
     """Fit every gene, and seal the observations against later changes."""
     task, block_genes = partial(_estimate, model), model.block_genes
     parts, sealed = observations.map_and_seal(task, block_genes=block_genes)

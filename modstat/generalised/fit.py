@@ -3,13 +3,14 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from typing import Any
+from typing import Any, Literal, Self, TypeAlias
 
 import numpy as np
 import pandas as pd
 
 from modstat.arrays import Floats, Ints, Mask
 from modstat.data.dataset import Dataset
+from modstat.data.types import CellNumbers
 from modstat.design.hypothesis import Hypothesis
 from modstat.errors import ModstatError, check_choice
 from modstat.generalised import diagnostics
@@ -20,15 +21,13 @@ from modstat.generalised.irls import linear_predictor
 from modstat.generalised.likelihood import Estimate
 from modstat.generalised.model import Model
 from modstat.generalised.verdict import METHODS, comparison, name_of_test, scale_for, takes_prior
-from modstat.models.fit import Fit
-from modstat.models.gene import GeneFit
-from modstat.models.model_result import ModelResult
+from modstat.models.fit import Fit, NewSamples, Options, Tests
+from modstat.models.gene import GeneDetails
 from modstat.models.observations import Observations
 from modstat.models.offsets import given_offsets, is_estimated
-from modstat.numerics import tails
-from modstat.results.comparison import Comparison
 from modstat.results.status import ALL_MISSING, CONSTANT, Status
 
+GlmMethod: TypeAlias = Literal["ql", "wald", "lrt"]
 NOT_CONVERGED = "not converged"
 
 
@@ -44,7 +43,7 @@ def _covariance(model: Model, vectors: Floats, best: Estimate, cells: Cells) -> 
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class GlmFit(Fit):
+class GlmFit(Fit[GlmMethod]):
     """A generalised linear model of every gene. `glm` makes one, and describes its tests.
 
     Attributes
@@ -57,21 +56,20 @@ class GlmFit(Fit):
         Each gene's own quasi-likelihood scale σ², and its degrees of freedom.
     """
 
+    methods = tuple(METHODS)
+
     model: Model
-    observations: Observations
+    observations: Observations[Cells]
     estimates: Estimates
-    notes: tuple[str, ...]
 
-    def _notes(self) -> tuple[str, ...]:
-        return self.notes
+    def take(self, genes: Ints) -> Self:
+        observations, estimates = self.observations.take(genes), self.estimates.take(genes)
+        return replace(super().take(genes), observations=observations, estimates=estimates)
 
-    def _map(self, summarise: Callable[[Estimate, Cells], Any], genes: Ints | None = None) -> Any:
-        """Join `summarise(estimate, cells)` over the blocks of all genes, or of these."""
-        observations, parts = self.observations, self.estimates[: len(Estimate._fields)]
-        if genes is not None:
-            observations, parts = observations.view(genes), tuple(p[genes] for p in parts)
-        task = partial(_at_estimate, summarise)
-        return observations.map(task, *parts, block_genes=self.model.block_genes)
+    def _map(self, summarise: Callable[[Estimate, Cells], Any]) -> Any:
+        """Join `summarise(estimate, cells)` over the blocks of genes."""
+        task, parts = partial(_at_estimate, summarise), self.estimates[: len(Estimate._fields)]
+        return self.observations.map(task, *parts, block_genes=self.model.block_genes)
 
     def _reasons(self) -> dict[str, Mask]:
         genes = self.estimates
@@ -81,23 +79,16 @@ class GlmFit(Fit):
             NOT_CONVERGED: ~genes.converged,
         }
 
-    def _answer(self, hypotheses: Sequence[Hypothesis], **options: Any) -> ModelResult:
-        if unknown := set(options) - {"method"}:
+    def _tests(self, hypotheses: Sequence[Hypothesis], options: Options) -> Tests:
+        if not options.is_plain or options.equal_var is not None:
             raise ModstatError(
-                f"The tests of a GLM take method=, but not {min(unknown)}=. For one-sided tests "
-                "and thresholds, use ms.voom."
+                "The tests of a GLM take method=, but not threshold=, alternative= or equal_var=. "
+                "For those, use ms.voom."
             )
-        if (method := options.get("method")) is not None:
-            check_choice("method", method, METHODS)
-        result = super()._answer(hypotheses, method=method)
-        return result if takes_prior(self.model, method) else replace(result, prior=None)
-
-    def _test(
-        self, hypotheses: Sequence[Hypothesis], *, method: str | None
-    ) -> tuple[str, Sequence[Comparison]]:
+        method = options.method
         questions = [hypothesis.vectors for hypothesis in hypotheses]
         evidence = self._map(partial(weigh, self.model, questions, method))
-        scale = scale_for(self.model, self.estimates, self.prior, method)
+        scale = scale_for(self.model, self.estimates, self.moderation, method)
         parts = []
         for column, hypothesis in enumerate(hypotheses):
             own = Evidence(*(part[:, column] for part in evidence))
@@ -106,18 +97,23 @@ class GlmFit(Fit):
             parts.append(
                 comparison(self.model, hypothesis, own, scale, method, self.estimates, reasons)
             )
-        return name_of_test(self.model, method), parts
+        prior = self.prior if takes_prior(self.model, method) else None
+        return Tests(name_of_test(self.model, method), parts, prior)
 
     def _cells(self, kind: str) -> pd.DataFrame:
         values = self._map(partial(diagnostics.cell_values, self.model, kind))
         return pd.DataFrame(values, self.genes.index, self.design.samples, copy=False)
 
-    def residuals(self, kind: str = "deviance") -> pd.DataFrame:
+    def residuals(
+        self, kind: Literal["deviance", "pearson", "response"] = "deviance"
+    ) -> pd.DataFrame:
         """Genes × samples: "deviance", "pearson" or "response" residuals."""
         check_choice("kind", kind, diagnostics.RESIDUALS)
         return self._cells(kind)
 
-    def predict(self, new_samples: Any = None, offset: Any = None) -> pd.DataFrame:
+    def predict(
+        self, new_samples: NewSamples | None = None, offset: CellNumbers | None = None
+    ) -> pd.DataFrame:
         """Each gene's expected count, proportion or value: by default, the fitted values.
 
         Parameters
@@ -142,16 +138,12 @@ class GlmFit(Fit):
         mean[genes.constant & ~genes.fitted] = 0
         return pd.DataFrame(mean, linear.index, linear.columns, copy=False)
 
-    def _figures(self, genes: Ints | None = None) -> dict[str, Floats]:
-        has_intercept = self.design.basis.constant is not None
-        merits = self._map(partial(diagnostics.merit, self.model, has_intercept), genes)
-        chosen = self.estimates if genes is None else self.estimates.take(genes)
-        with np.errstate(all="ignore"):
-            return diagnostics.figures(self.model, chosen, merits)
-
     @cached_property
-    def _all_figures(self) -> dict[str, Floats]:
-        return self._figures()
+    def _figures(self) -> dict[str, Floats]:
+        has_intercept = self.design.basis.constant is not None
+        merits = self._map(partial(diagnostics.merit, self.model, has_intercept))
+        with np.errstate(all="ignore"):
+            return diagnostics.figures(self.model, self.estimates, merits)
 
     @property
     def diagnostics(self) -> pd.DataFrame:
@@ -162,7 +154,7 @@ class GlmFit(Fit):
         family has them, also ``dispersion`` (φ), ``theta`` (1/φ), ``theta_se`` and
         ``zero_probability``.
         """
-        return pd.DataFrame(self._all_figures, self.genes.index)
+        return pd.DataFrame(self._figures, self.genes.index)
 
     @property
     def aic(self) -> pd.Series:
@@ -182,7 +174,7 @@ class GlmFit(Fit):
         scales = {
             "own": genes.scale,
             "trend": np.nan if prior is None else prior.variance,
-            "final": scale_for(self.model, genes, prior, "ql").variances,
+            "final": scale_for(self.model, genes, self.moderation, "ql").variances,
         }
         with np.errstate(all="ignore"):
             noise = 1 / (np.exp2(genes.abundance) - 0.5)
@@ -192,38 +184,23 @@ class GlmFit(Fit):
             }
         return pd.DataFrame({"mean": genes.mean, **columns}, self.genes.index)
 
-    def _gene(self, position: int) -> GeneFit:
-        gene, names = np.array([position]), list(self.design.columns)
-        scale = scale_for(self.model, self.estimates, self.prior, "wald")
-        df = np.broadcast_to(scale.df, len(self.genes))[position]
-        estimate = self.coefficients.iloc[position].to_numpy()
-        vectors = self.design.basis.vectors(np.eye(len(names)))
-        covariance = self._map(partial(_covariance, self.model, vectors), gene)[0]
-        known = np.where(np.isnan(estimate), np.nan, 1)
-        covariance *= scale.variances[position] * np.outer(known, known)
-        with np.errstate(all="ignore"):
-            se = np.sqrt(covariance.diagonal())
-            table = {"estimate": estimate, "se": se, "statistic": estimate / se}
-        table["p_value"] = tails.t_p_value(table["statistic"], df)
+    def _gene_details(self) -> GeneDetails:
+        scale = scale_for(self.model, self.estimates, self.moderation, "wald")
+        vectors = self.design.basis.to_coefficients.T
         observed, fitted, residuals = (
-            pd.Series(
-                self._map(partial(diagnostics.cell_values, self.model, kind), gene)[0]
-            ).set_axis(self.design.samples)
-            for kind in ("observed", "fitted", "deviance")
+            self._cells(kind).to_numpy()[0] for kind in ("observed", "fitted", "deviance")
         )
-        status = Status.first_of(1, {why: held[gene] for why, held in self._reasons().items()})
-        return GeneFit(
-            gene=self.genes.index[position],
+        return GeneDetails(
             model=f"{self.title} with {self.model.distribution.link} link, {self.design.text}",
-            coefficients=pd.DataFrame(table, names),
-            covariance=pd.DataFrame(covariance, names, names),
+            covariance=self._map(partial(_covariance, self.model, vectors))[0] * scale.variances[0],
+            df=np.ravel(scale.df)[0],
             observed=observed,
             fitted=fitted,
             residuals=residuals,
             statistics={
                 diagnostics.TITLES[name]: float(values[0])
-                for name, values in self._figures(gene).items()
+                for name, values in self._figures.items()
                 if name in diagnostics.TITLES and not np.isnan(values[0])
             },
-            status=status.labels[-1],
+            status=Status.first_of(1, self._reasons()),
         )

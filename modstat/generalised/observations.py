@@ -1,45 +1,27 @@
 """Reading a response with its weights, offsets and trials, as `Cells`."""
 
-from dataclasses import replace
-from functools import partial
-from typing import Any
-
 import numpy as np
 
 from modstat.arrays import Floats
-from modstat.data.dataset import Dataset
 from modstat.generalised.cells import Cells, log_or_zero
-from modstat.models.arguments import Spread, split
-from modstat.models.observations import Observations
+from modstat.models.observations import Block
 
 
-def observe(
-    data: Dataset, weights: Spread | None, offset: Spread | None, trials: Spread | None
-) -> Observations:
-    """Observations whose `map` calls `summarise(cells, *per_gene)`."""
-    per_sample, per_cell = zip(*map(split, (weights, offset, trials)), strict=True)
-    read: Any = partial(_read, per_sample)
-    return Observations(data, read, (None, *per_cell))
+def as_cells(block: Block) -> Cells:
+    """The block's parameters, once there are any, are its dispersions."""
 
+    def laid_out(given: Floats | None, default: float) -> Floats:
+        given = np.full(block.values.shape[1], default) if given is None else given
+        return given[:, None] if given.ndim == 1 else np.array(given.T, order="C")
 
-def with_dispersions(observations: Observations, dispersions: Floats) -> Observations:
-    return replace(observations, alongside=(dispersions, *observations.alongside[1:]))
-
-
-def _read(
-    per_sample: tuple[Floats | None, ...],
-    block: Floats,
-    dispersions: Floats | None,
-    *per_cell: Floats | None,
-) -> tuple[Cells]:
-    def laid_out(row: Floats | None, matrix: Floats | None, default: float) -> Floats:
-        if matrix is not None:
-            return np.array(matrix.T, order="C")
-        return (np.full(block.shape[1], default) if row is None else row)[:, None]
-
-    weights, offset, trials = map(laid_out, per_sample, per_cell, (1.0, 0.0, 1.0))
-    cells = _cells(np.array(block.T, order="C"), weights, offset, trials)
-    return (cells if dispersions is None else cells._replace(dispersion=np.array(dispersions)),)
+    cells = _cells(
+        np.array(block.values.T, order="C"),
+        laid_out(block.weights, 1.0),
+        laid_out(block.offsets, 0.0),
+        laid_out(block.trials, 1.0),
+    )
+    dispersions = block.parameters
+    return cells if dispersions is None else cells._replace(dispersion=np.array(dispersions))
 
 
 def _cells(y: Floats, weights: Floats, offset: Floats, trials: Floats) -> Cells:

@@ -90,14 +90,14 @@ def _whole_cells(cells: Cells) -> Cells:
     return cells._replace(offset=offset, trials=trials)
 
 
-def trended_dispersions(solver: Solver, observations: Observations) -> Floats:
+def trended_dispersions(solver: Solver, observations: Observations[Cells]) -> Floats:
     """Each gene's φ, read off the trend through a sample of the genes."""
     abundance, totals, n_observed = observations.map(_outline)
     eligible = np.flatnonzero((totals >= _LEAST_TOTAL) & (n_observed > solver.rank))
     if not eligible.size:
         return np.zeros(len(totals))
     chosen = _representatives(abundance, eligible, solver)
-    cells = observations.view(chosen).map(_whole_cells, gene_axis=-1)
+    cells = observations.take(chosen).map(_whole_cells, gene_axis=-1)
     with single_threaded_blas:
         points = _trend_points(solver, cells, abundance[chosen])
     return np.interp(np.nan_to_num(abundance), *points)

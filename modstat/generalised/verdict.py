@@ -11,7 +11,6 @@ from modstat.generalised.exposure import corrected
 from modstat.generalised.model import Model
 from modstat.models.moderated import Moderation, f_comparison
 from modstat.numerics import tails
-from modstat.numerics.priors.variance import Prior
 from modstat.results.comparison import Comparison
 from modstat.results.status import NO_VARIANCE, TOO_FEW, Status
 
@@ -31,14 +30,14 @@ def name_of_test(model: Model, method: str | None) -> str:
 
 
 def scale_for(
-    model: Model, genes: Estimates, prior: Prior | None, method: str | None
+    model: Model, genes: Estimates, moderation: Moderation, method: str | None
 ) -> Moderation:
     """The σ² that the test divides by, and the df that it gives σ²."""
     ones, df = np.ones(len(genes.scale)), genes.residual_df
     if method in _QUASI and model.is_binary:
         return Moderation(ones, df, None)
     if method in _QUASI or takes_prior(model, method):
-        scale = Moderation.of(genes.scale, genes.scale_df, prior)
+        scale = moderation
     elif model.family.has_scale:
         with np.errstate(all="ignore"):
             scale = Moderation(np.where(genes.scale == 0, 0, genes.pearson / df), df, None)

@@ -12,7 +12,7 @@ from modstat.errors import ModstatError, check_flags
 from modstat.genesets.directions import residual_directions
 from modstat.genesets.members import Members
 from modstat.genesets.result import NO_GENES, SetComparison, for_each_comparison
-from modstat.linear.linear_fit import LinearFit
+from modstat.linear.fit import LinearFit
 from modstat.numerics.ranks import average_ranks
 from modstat.results.comparison import Comparison
 from modstat.results.result import Result

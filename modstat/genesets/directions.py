@@ -9,8 +9,9 @@ from modstat.arrays import Floats, Ints, Mask
 from modstat.data.runner import default_block_rows
 from modstat.design.hypothesis import Hypothesis
 from modstat.kernels import householder
-from modstat.linear.linear_fit import LinearFit
+from modstat.linear.fit import LinearFit
 from modstat.linear.noise import Noise
+from modstat.linear.projection import Response
 
 _DEPENDENT = 1e-8
 
@@ -65,9 +66,8 @@ class _Directions:
         householder.factorise(normals)
         return normals
 
-    def __call__(
-        self, response: Floats, weights: Floats | None, coordinates: Floats, centre: Floats
-    ) -> Floats:
+    def __call__(self, block: Response, coordinates: Floats, centre: Floats) -> Floats:
+        response, weights = block
         residuals = response - centre[:, None]
         residuals -= coordinates @ self.q.T
         missing = np.isnan(residuals) if weights is None else np.isnan(residuals) | ~(weights > 0)
@@ -90,7 +90,7 @@ def residual_directions(fit: LinearFit, hypothesis: Hypothesis, genes: Ints) -> 
     standard = _standard_design(q[counted], hypothesis.vectors)
     design = np.zeros((len(standard), len(q)))
     design[:, counted] = standard
-    observations = fit.observations.view(genes)
+    observations = fit.observations.take(genes)
     return observations.map(
         _Directions(q, design, fit.noise),
         fit.coordinates[genes],

@@ -13,7 +13,7 @@ from modstat.genesets.directions import residual_directions
 from modstat.genesets.members import Members
 from modstat.genesets.mixed import TAILS, mixed_p_values
 from modstat.genesets.result import NO_GENES, SetComparison, for_each_comparison
-from modstat.linear.linear_fit import LinearFit
+from modstat.linear.fit import LinearFit
 from modstat.numerics import tails
 from modstat.numerics.priors.variance import Prior
 from modstat.results.comparison import Comparison

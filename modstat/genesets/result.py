@@ -14,8 +14,8 @@ from modstat.data.threads import single_threaded_blas
 from modstat.design.hypothesis import Hypothesis
 from modstat.errors import ModstatError
 from modstat.genesets.members import Members, find_members
-from modstat.linear.linear_fit import LinearFit
-from modstat.models.model_result import ModelResult
+from modstat.linear.fit import LinearFit
+from modstat.models.fit import ModelResult
 from modstat.numerics import tails
 from modstat.numerics.multiplicity import adjust_p_values
 from modstat.results.comparison import Comparison

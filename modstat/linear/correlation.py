@@ -13,7 +13,7 @@ from modstat.kernels import variance_ratio
 from modstat.kernels.subjects import subject_sums
 from modstat.linear.least_squares import shared_projection
 from modstat.linear.noise import Noise, Subjects
-from modstat.linear.projection import Estimates, OwnProjection, SharedProjection
+from modstat.linear.projection import OwnProjection, Response, SharedProjection, Solution
 from modstat.models.observations import Observations
 
 _TRIM = 0.15
@@ -49,7 +49,7 @@ class _Reml:
         tridiagonal: Floats,
         spare: Floats,
         vectors: Floats,
-        fit: Estimates,
+        fit: Solution,
         sizes: Floats | Ints,
     ) -> Floats:
         n_samples, n_subjects = sizes.sum(axis=1), np.count_nonzero(sizes, axis=1)
@@ -69,7 +69,7 @@ class _Reml:
         return np.array([[values], [np.zeros_like(values)]]), indicators @ vectors
 
     def of_complete(
-        self, shared: SharedProjection, spectrum: tuple[Floats, Floats], response: Floats, _: None
+        self, shared: SharedProjection, spectrum: tuple[Floats, Floats], response: Response
     ) -> tuple[Floats, np.ndarray]:
         residuals, fit = shared.residuals(response)
         sizes, none_spare = self.subjects.sizes[None], np.empty((1, 0))
@@ -90,9 +90,9 @@ class _Reml:
         spare = np.column_stack([chosen.sum(axis=1) for chosen in of_size]) - (self.rank + 1.0)
         return np.concatenate(rotated, axis=1), np.repeat(distinct, self.rank + 1), spare
 
-    def of_own(self, own: OwnProjection, response: Floats, weights: Floats | None) -> Floats:
-        block = own(response, weights)
-        sizes = np.empty((len(response), len(self.subjects.sizes)))
+    def of_own(self, own: OwnProjection, response: Response) -> Floats:
+        block = own(response)
+        sizes = np.empty((len(response.values), len(self.subjects.sizes)))
         sums = np.empty((*sizes.shape, self.rank + 1))
         roots = np.sqrt(block.weights)
         subject_sums(roots, block.residuals, own.solver.q, *self.subjects, sums, sizes)
@@ -104,11 +104,11 @@ class _Reml:
         matrices.reshape(len(sums), -1)[:, :: self.order + 1] += diagonal
         vectors, tridiagonal = sums[:, :, -1].copy(), np.empty((2, len(sums), self.order))
         variance_ratio.tridiagonalise(matrices, vectors, *tridiagonal)
-        return self._ratios(tridiagonal, spare, vectors, block.estimates(), sizes)
+        return self._ratios(tridiagonal, spare, vectors, block.solution(), sizes)
 
 
 def gene_correlations(
-    observations: Observations, design: Design, sample_weights: Floats, subjects: Subjects
+    observations: Observations[Response], design: Design, sample_weights: Floats, subjects: Subjects
 ) -> Floats:
     """Each gene's REML correlation; NaN where it has too little to go on."""
     ratios = np.full(observations.data.shape[0], np.nan)
@@ -118,7 +118,7 @@ def gene_correlations(
     noise, has_own = Noise(sample_weights), np.ones(len(ratios), dtype=bool)
     if reml.shares_spectrum and (shared := shared_projection(observations, design, noise)):
         ratios, has_own = observations.map(partial(reml.of_complete, shared, reml.spectrum(shared)))
-        observations = observations.view(np.flatnonzero(has_own))
+        observations = observations.take(np.flatnonzero(has_own))
     if has_own.any():
         own = OwnProjection.of(design.basis, noise)
         cells = max(reml.order**2, len(subjects.sizes) * (reml.rank + 1))
@@ -131,7 +131,7 @@ def gene_correlations(
 
 
 def consensus_correlation(
-    observations: Observations, design: Design, sample_weights: Floats, subjects: Subjects
+    observations: Observations[Response], design: Design, sample_weights: Floats, subjects: Subjects
 ) -> float:
     """tanh of the trimmed mean of the genes' atanh ρ."""
     correlations = gene_correlations(observations, design, sample_weights, subjects)

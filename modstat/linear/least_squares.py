@@ -1,7 +1,7 @@
 """Least squares on every gene, keeping only what is small."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, TypeAlias
 
@@ -12,8 +12,8 @@ from modstat.data.blocks import map_genes
 from modstat.data.runner import default_block_rows
 from modstat.design.design import Design
 from modstat.linear.noise import Noise
-from modstat.linear.projection import Estimates, OwnProjection, SharedProjection
-from modstat.models.coverage import Coverage
+from modstat.linear.projection import OwnProjection, Response, SharedProjection, Solution
+from modstat.models.coverage import Coverage, found_among
 from modstat.models.observations import Observations
 from modstat.models.solver import Cholesky
 
@@ -28,9 +28,9 @@ def _ask_kept(ask: Callable[..., Any], packed: Floats, *per_gene: Floats) -> Flo
 
 
 def _ask_afresh(
-    ask: Callable[..., Any], own: OwnProjection, y: Floats, w: Floats | None, *per_gene: Floats
+    ask: Callable[..., Any], own: OwnProjection, response: Response, *per_gene: Floats
 ) -> Floats:
-    return ask(own(y, w).factor, *per_gene)
+    return ask(own(response).factor, *per_gene)
 
 
 def _variances(vectors: Floats, factor: CovarianceFactor) -> Floats:
@@ -49,17 +49,23 @@ def _wald(vectors: Floats, factor: CovarianceFactor, effects: Floats) -> Floats:
 class Covariances:
     """Each gene's unscaled covariance. Answers have one row if all genes share it."""
 
-    observations: Observations
+    observations: Observations[Response]
     shared: SharedProjection | None
     own: OwnProjection
     # The genes that do not share, and their factors (genes × triangle) if those were kept.
     genes: Ints
     packed: Floats | None
 
+    def take(self, genes: Ints) -> "Covariances":
+        """The genes at these positions."""
+        found, rows = found_among(genes, self.genes)
+        packed = None if self.packed is None else self.packed[rows]
+        return replace(self, observations=self.observations.take(genes), genes=found, packed=packed)
+
     def _of_own(self, ask: Callable[..., Any], *per_gene: Any) -> Floats:
         if self.packed is not None:
             return map_genes(partial(_ask_kept, ask), self.packed, *per_gene)
-        observations = self.observations.view(self.genes) if self.shared else self.observations
+        observations = self.observations.take(self.genes) if self.shared else self.observations
         task = partial(_ask_afresh, ask, self.own)
         return observations.map(task, *per_gene, block_genes=self.own.solver.block_genes)
 
@@ -87,16 +93,14 @@ class Covariances:
         return self.of_each(partial(_wald, vectors), effects)
 
 
-def _fit_own(
-    own: OwnProjection, keep: bool, response: Floats, weights: Floats | None
-) -> tuple[np.ndarray, ...]:
-    block = own(response, weights)
+def _fit_own(own: OwnProjection, keep: bool, response: Response) -> tuple[np.ndarray, ...]:
+    block = own(response)
     packed = block.factor.packed.T[:, : None if keep else 0]
-    return (*block.estimates(), block.rank, np.packbits(block.weights > 0, axis=1), packed)
+    return (*block.solution(), block.rank, np.packbits(block.weights > 0, axis=1), packed)
 
 
 def shared_projection(
-    observations: Observations, design: Design, noise: Noise
+    observations: Observations[Response], design: Design, noise: Noise
 ) -> SharedProjection | None:
     """The projection of the complete genes; `None` if each gene needs its own."""
     if observations.weighted or not noise.sample_weights.all():
@@ -105,8 +109,8 @@ def shared_projection(
 
 
 def least_squares(
-    observations: Observations, design: Design, noise: Noise
-) -> tuple[Estimates, Covariances, Coverage]:
+    observations: Observations[Response], design: Design, noise: Noise
+) -> tuple[Solution, Covariances, Coverage]:
     """Fit the complete genes together, then each of the others by itself."""
     n_genes, rank = observations.data.shape[0], design.basis.rank
     shared = shared_projection(observations, design, noise)
@@ -116,23 +120,23 @@ def least_squares(
         # So little is done per cell that larger blocks repay their cache misses in fewer calls.
         block_genes = default_block_rows(len(design.samples), scale=2)
         parts, observations = observations.map_and_seal(shared.fit, block_genes=block_genes)
-        estimates = Estimates(*parts)
-        if not len(genes := np.flatnonzero(np.isnan(estimates.mean))):
+        solution = Solution(*parts)
+        if not len(genes := np.flatnonzero(np.isnan(solution.mean))):
             covariances = Covariances(observations, shared, own, genes, None)
-            return estimates, covariances, Coverage.full(design, n_genes)
+            return solution, covariances, Coverage.full(design, n_genes)
 
     keep = len(genes) * rank * (rank + 1) // 2 <= MAX_KEPT_CELLS
     task, block_genes = partial(_fit_own, own, keep), own.solver.block_genes
     if shared:
-        *parts, ranks, patterns, packed = observations.view(genes).map(
+        *parts, ranks, patterns, packed = observations.take(genes).map(
             task, block_genes=block_genes
         )
-        for whole, part in zip(estimates, parts, strict=True):
+        for whole, part in zip(solution, parts, strict=True):
             whole[genes] = part
     else:
         summary, observations = observations.map_and_seal(task, block_genes=block_genes)
         *parts, ranks, patterns, packed = summary
-        estimates = Estimates(*parts)
+        solution = Solution(*parts)
     coverage = Coverage(design, n_genes, genes[ranks < rank], patterns[ranks < rank])
     covariances = Covariances(observations, shared, own, genes, packed if keep else None)
-    return estimates, covariances, coverage
+    return solution, covariances, coverage

@@ -1,40 +1,43 @@
 """The linear model of every gene."""
 
-from typing import Any
+from numbers import Real
+from typing import Literal
 
 import numpy as np
-import pandas as pd
 
 from modstat.arrays import Floats
-from modstat.data.intake import as_dataset
 from modstat.data.labels import gene_numbers
-from modstat.data.scale import check_logged
-from modstat.design.design import build_design
-from modstat.design.sparse_basis import with_separate_columns_first
-from modstat.linear.fitting import estimate_noise, fit_linear
-from modstat.linear.linear_fit import LinearFit
-from modstat.models.arguments import AMOUNT, per_sample_or_cell, split
-from modstat.models.observations import Observations
-
-
-def _with_cell_weights(block: Floats, weights: Floats) -> tuple[Floats, Floats]:
-    return block, weights
+from modstat.data.threads import single_threaded_blas
+from modstat.data.types import CellNumbers, Data, DesignLike, MissingSamples, Numbers, Sheet
+from modstat.design.design import Design
+from modstat.errors import ModstatError, check_choice, check_flags
+from modstat.linear.correlation import consensus_correlation
+from modstat.linear.fit import LinearFit
+from modstat.linear.least_squares import least_squares
+from modstat.linear.noise import Noise, Subjects
+from modstat.linear.projection import Response
+from modstat.linear.sample_weights import estimate_sample_weights
+from modstat.models.arguments import split
+from modstat.models.intake import model_input
+from modstat.models.moderated import Moderation
+from modstat.models.observations import Block, Observations
+from modstat.numerics.priors.fit import ESTIMATORS, fit_prior
 
 
 def lm(
-    data: Any,
-    design: Any,
-    samples: pd.DataFrame | None = None,
-    weights: Any = None,
-    trend: Any = False,
+    data: Data,
+    design: DesignLike,
+    samples: Sheet | None = None,
+    weights: CellNumbers | None = None,
+    trend: bool | Numbers | None = False,
     robust: bool = False,
     moderate: bool = True,
     *,
     sample_weights: bool = False,
     correlation: float | None = None,
-    estimator: str = "auto",
+    estimator: Literal["auto", "moments", "likelihood"] = "auto",
     check_scale: bool = True,
-    missing_samples: str = "error",
+    missing_samples: MissingSamples = "error",
     layer: str | None = None,
 ) -> LinearFit:
     """Fit a linear model to each gene, and moderate the variances across genes.
@@ -94,25 +97,118 @@ def lm(
     >>> result.top(1)[["effect", "statistic"]].round(2).to_dict("index")
     {'M27891_at': {'effect': 2.89, 'statistic': 10.77}}
     """
-    whole = as_dataset(data, samples, layer)
-    built = with_separate_columns_first(build_design(whole, design, missing_samples))
-    built.check_residual_df()
-    data = whole.view(samples=built.kept)
-    if check_scale:
-        check_logged(data)
-    per_sample, per_cell = split(per_sample_or_cell(whole, weights, "weights", built.kept, AMOUNT))
-    observations = Observations(data)
-    if per_cell is not None:
-        observations = Observations(data, _with_cell_weights, (per_cell,), weighted=True)
+    given = model_input(
+        data,
+        design,
+        "logged",
+        samples=samples,
+        layer=layer,
+        missing_samples=missing_samples,
+        check_scale=check_scale,
+        weights=weights,
+    )
+    per_sample, per_cell = split(given.weights)
+    observations = Observations(given.data, _response, per_cell, weighted=per_cell is not None)
     is_switch = trend is None or isinstance(trend, bool | np.bool_)
-    trend = bool(trend) if is_switch else gene_numbers(data, trend, "trend")
-    noise = estimate_noise(observations, built, per_sample, sample_weights, correlation)
     return fit_linear(
         observations,
-        built,
-        noise,
-        trend=trend,
+        given.design,
+        estimate_noise(observations, given.design, per_sample, sample_weights, correlation),
+        trend=bool(trend) if is_switch else gene_numbers(given.data, trend, "trend"),
         robust=robust,
         moderate=moderate,
         estimator=estimator,
+        notes=given.notes,
+    )
+
+
+def _response(block: Block) -> Response:
+    return Response(block.values, block.weights)
+
+
+def _checked_correlation(correlation: object, subjects: Subjects | None) -> float:
+    if subjects is None:
+        raise ModstatError(
+            "correlation= is that within subjects. Add (1 | subject) to the formula."
+        )
+    lowest = -1 / max(subjects.largest - 1, 1)
+    if not isinstance(correlation, Real) or not lowest < float(correlation) < 1:
+        raise ModstatError(
+            f"correlation={correlation!r} must lie between {lowest:.3g} and 1, for subjects of "
+            f"{subjects.largest} samples. Leave it out to have it estimated."
+        )
+    return float(correlation)
+
+
+def estimate_noise(
+    observations: Observations[Response],
+    design: Design,
+    given_weights: Floats | None = None,
+    sample_weights: bool = False,
+    correlation: float | None = None,
+) -> Noise:
+    """Estimate sample weights if asked, then the correlation of `(1 | subject)` unless given."""
+    if not isinstance(sample_weights, bool | np.bool_):
+        raise ModstatError(
+            "sample_weights is True, to estimate them, or False. Pass known weights as weights=."
+        )
+    weights = np.ones(len(design.samples)) if given_weights is None else given_weights
+    subjects = Subjects.of(design.blocks) if design.blocks else None
+    if correlation is not None:
+        correlation = _checked_correlation(correlation, subjects)
+    with single_threaded_blas:
+        if sample_weights:
+            weights = weights * estimate_sample_weights(observations, design, weights)
+        if subjects and correlation is None:
+            correlation = consensus_correlation(observations, design, weights, subjects)
+    return Noise(weights, subjects, correlation or 0.0)
+
+
+def _notes(design: Design, noise: Noise) -> tuple[str, ...]:
+    notes = []
+    if design.blocks:
+        notes.append(f"Correlation within {design.blocks.name}: {noise.correlation:.3f}")
+    if np.ptp(weights := noise.sample_weights):
+        notes.append(f"Sample weights from {weights.min():.3g} to {weights.max():.3g}")
+    return tuple(notes)
+
+
+def fit_linear(
+    observations: Observations[Response],
+    design: Design,
+    noise: Noise,
+    *,
+    trend: bool | Floats = False,
+    robust: bool = False,
+    moderate: bool = True,
+    estimator: str = "auto",
+    notes: tuple[str, ...] = (),
+) -> LinearFit:
+    """Fit every gene, then the prior."""
+    check_choice("estimator", estimator, ESTIMATORS)
+    check_flags(robust=robust, moderate=moderate)
+    if not moderate and (robust or trend is not False):
+        raise ModstatError("trend and robust shape the prior, so they need moderate=True.")
+    with single_threaded_blas, np.errstate(all="ignore"):
+        estimates, covariances, coverage = least_squares(observations, design, noise)
+        variances = estimates.rss / estimates.df
+        df = estimates.df if np.ptp(estimates.df) else float(estimates.df[0])
+        prior = None
+        if moderate:
+            along = trend if isinstance(trend, np.ndarray) else estimates.mean if trend else None
+            prior = fit_prior(variances, df, along, robust, estimator)
+        moderation = Moderation.of(variances, df, prior)
+    return LinearFit(
+        title="Linear model",
+        design=design,
+        genes=observations.data.genes,
+        coordinates=estimates.coordinates,
+        coverage=coverage,
+        variances=variances,
+        residual_df=df,
+        estimates=estimates,
+        covariances=covariances,
+        moderation=moderation,
+        noise=noise,
+        notes=notes + _notes(design, noise),
     )

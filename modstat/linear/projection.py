@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from modstat.arrays import Floats
+from modstat.arrays import Floats, Ints
 from modstat.data.matrix import as_block
 from modstat.design.basis import Basis
 from modstat.kernels import centring
@@ -18,7 +18,15 @@ from modstat.numerics.rounding import is_rounding_noise
 _CANCELLATION = 1e-3
 
 
-class Estimates(NamedTuple):
+class Response(NamedTuple):
+    """A block as linear models take it: genes × samples, with NaN for a missing value."""
+
+    values: Floats
+    # Of the cells, not counting those of the samples.
+    weights: Floats | None = None
+
+
+class Solution(NamedTuple):
     """Per gene. The coordinates are those of the response less its `centre`."""
 
     coordinates: Floats
@@ -29,8 +37,11 @@ class Estimates(NamedTuple):
     df: Floats
     is_constant: np.ndarray
 
+    def take(self, genes: Ints) -> "Solution":
+        return Solution._make(part[genes] for part in self)
 
-def _estimates(
+
+def _solution(
     coordinates: Floats,
     summary: Floats,
     rss: Floats,
@@ -38,14 +49,14 @@ def _estimates(
     count: Floats | float,
     weight: Floats | float,
     squares: Floats,
-) -> Estimates:
+) -> Solution:
     centre, mean = summary[:2]
     size = np.sqrt(squares + weight * np.square(centre))
     is_constant = is_exact = is_rounding_noise(rss, size)
     if is_exact.any() or not df.all():
         rss = np.where(is_exact | (df == 0), 0.0, rss)
         is_constant = is_rounding_noise(squares, size) & (count > 1)
-    return Estimates(coordinates, centre, mean, rss, df, is_constant)
+    return Solution(coordinates, centre, mean, rss, df, is_constant)
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,7 +88,7 @@ class SharedProjection:
             summary[2] = np.vecdot(centred, centred)
         return centred, summary
 
-    def _summarise(self, values: Floats, summary: Floats, effects: Floats) -> Estimates:
+    def _summarise(self, values: Floats, summary: Floats, effects: Floats) -> Solution:
         squares = summary[2]
         rss = squares - np.einsum("gr,gr->g", effects, effects)
         if (close := rss < _CANCELLATION * squares).any():
@@ -86,20 +97,20 @@ class SharedProjection:
         df = np.full(len(values), float(n_samples - rank))
         coordinates = effects if self.noise.is_plain else effects @ self.root.T
         weight = float(self.noise.sample_weights.sum())
-        return _estimates(coordinates, summary, rss, df, n_samples, weight, squares)
+        return _solution(coordinates, summary, rss, df, n_samples, weight, squares)
 
-    def fit(self, response: Floats, weights: None = None) -> Estimates:
+    def fit(self, response: Response) -> Solution:
         """A gene with a gap gets NaN throughout."""
-        values, summary = self._whitened(response)
+        values, summary = self._whitened(response.values)
         return self._summarise(values, summary, values @ self.u)
 
-    def residuals(self, response: Floats) -> tuple[Floats, Estimates]:
+    def residuals(self, response: Response) -> tuple[Floats, Solution]:
         """The whitened residuals too."""
-        values, summary = self._whitened(response)
+        values, summary = self._whitened(response.values)
         effects = values @ self.u
-        estimates = self._summarise(values, summary, effects)
+        solution = self._summarise(values, summary, effects)
         values -= effects @ self.u.T
-        return values, estimates
+        return values, solution
 
     def variances(self, vectors: Floats) -> Floats:
         return np.square(self.root.T @ vectors).sum(axis=0)[None]
@@ -135,16 +146,16 @@ class WeightedBlock:
         fitted = self.solver.fitted(self.coordinates)
         return np.subtract(self.centred, fitted, out=fitted)
 
-    def estimates(self) -> Estimates:
+    def solution(self) -> Solution:
         count, weight, squares = self.summary[2:]
         rss = np.einsum("gn,gn->g", self.residuals, self.noise.weigh(self.residuals, self.weights))
         df = count - self.rank
-        return _estimates(self.coordinates, self.summary, rss, df, count, weight, squares)
+        return _solution(self.coordinates, self.summary, rss, df, count, weight, squares)
 
 
 @dataclass(frozen=True, eq=False)
 class OwnProjection:
-    """Makes a `WeightedBlock` of a block's response and weights."""
+    """Makes a `WeightedBlock` of a `Response`."""
 
     solver: Solver
     noise: Noise
@@ -154,7 +165,8 @@ class OwnProjection:
     def of(cls, basis: Basis, noise: Noise) -> "OwnProjection":
         return cls(Solver(basis.q), noise, basis.constant is not None)
 
-    def __call__(self, response: Floats, cell_weights: Floats | None) -> WeightedBlock:
+    def __call__(self, block: Response) -> WeightedBlock:
+        response, cell_weights = block
         weights, centred = np.empty(response.shape), np.empty(response.shape)
         np.multiply(1 if cell_weights is None else cell_weights, self.noise.sample_weights, weights)
         summary = np.empty((5, len(response)))

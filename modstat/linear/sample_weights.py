@@ -10,7 +10,7 @@ from modstat.design.design import Design
 from modstat.errors import warn
 from modstat.linear.least_squares import shared_projection
 from modstat.linear.noise import Noise
-from modstat.linear.projection import Estimates, OwnProjection, SharedProjection
+from modstat.linear.projection import OwnProjection, Response, SharedProjection, Solution
 from modstat.models.observations import Observations
 
 # Equal weights count for as much as this many genes.
@@ -32,34 +32,32 @@ class _Totals(NamedTuple):
     expected: Floats
 
 
-def _precisions(fit: Estimates) -> Floats:
+def _precisions(fit: Solution) -> Floats:
     return np.where((fit.rss > 0) & (fit.df >= 2), fit.df / fit.rss, 0.0)
 
 
-def _own_totals(own: OwnProjection, response: Floats, weights: Floats | None) -> _Totals:
-    block = own(response, weights)
-    precisions = _precisions(block.estimates())
+def _own_totals(own: OwnProjection, response: Response) -> _Totals:
+    block = own(response)
+    precisions = _precisions(block.solution())
     spare = (block.weights > 0) - own.solver.leverages(block.factor, block.weights)
     squares = block.weights * np.square(block.residuals)
     return _Totals(precisions @ squares, np.sign(precisions) @ spare)
 
 
-def _shared_totals(
-    shared: SharedProjection, own: OwnProjection, response: Floats, _: None
-) -> _Totals:
+def _shared_totals(shared: SharedProjection, own: OwnProjection, response: Response) -> _Totals:
     residuals, fit = shared.residuals(response)
     precisions, has_gaps = _precisions(fit), np.isnan(fit.mean)
     residuals[has_gaps] = 0
     observed = precisions @ np.square(residuals, out=residuals)
     expected = np.count_nonzero(precisions) * (1 - np.square(shared.u).sum(axis=1))
-    gapped = response[has_gaps]
+    gapped = response.values[has_gaps]
     for start in range(0, len(gapped), own.solver.block_genes):
-        part = _own_totals(own, gapped[start : start + own.solver.block_genes], None)
+        part = _own_totals(own, Response(gapped[start : start + own.solver.block_genes]))
         observed, expected = observed + part.observed, expected + part.expected
     return _Totals(observed, expected)
 
 
-def _totals(observations: Observations, design: Design, weights: Floats) -> _Totals:
+def _totals(observations: Observations[Response], design: Design, weights: Floats) -> _Totals:
     noise = Noise(weights)
     own = OwnProjection.of(design.basis, noise)
     if shared := shared_projection(observations, design, noise):
@@ -99,7 +97,9 @@ def _extrapolated(history: list[tuple[Floats, Floats]]) -> Floats:
     return (points + steps)[:, -1] - np.diff(points + steps) @ mixture
 
 
-def estimate_sample_weights(observations: Observations, design: Design, given: Floats) -> Floats:
+def estimate_sample_weights(
+    observations: Observations[Response], design: Design, given: Floats
+) -> Floats:
     """Factors on the `given` weights, of geometric mean 1, at which the REML score is 0."""
     log_variances = np.zeros(len(given))
     history: list[tuple[Floats, Floats]] = []

@@ -1,37 +1,36 @@
 """`voom`: the linear model on log counts, weighted by their mean–variance trend."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from functools import partial
 from numbers import Real
-from typing import Any, cast
+from operator import attrgetter
+from typing import NamedTuple, Self
 
 import numpy as np
 import pandas as pd
 
-from modstat.arrays import Floats
+from modstat.arrays import Floats, Ints
 from modstat.data.blocks import map_blocks
 from modstat.data.dataset import Dataset
-from modstat.data.intake import as_dataset
 from modstat.data.scale import preview
-from modstat.design.design import Design, build_design
-from modstat.design.sparse_basis import with_separate_columns_first
+from modstat.data.types import CellNumbers, Data, DesignLike, MissingSamples, Sheet
+from modstat.design.design import Design
 from modstat.errors import ModstatError
-from modstat.linear.curve import Curve
-from modstat.linear.fitting import estimate_noise, fit_linear
-from modstat.linear.linear_fit import LinearFit
+from modstat.kernels.curve import inverse_fourth_powers
+from modstat.linear.fit import LinearFit
+from modstat.linear.lm import estimate_noise, fit_linear
 from modstat.linear.noise import Noise
-from modstat.linear.voom_weights import Scale
-from modstat.models.arguments import AMOUNT, Spread, per_sample_or_cell, split
-from modstat.models.observations import Observations
-from modstat.models.offsets import count_offsets, is_estimated
-from modstat.numerics.lowess import adaptive_span
+from modstat.linear.projection import Response
+from modstat.models.arguments import Spread, split
+from modstat.models.intake import model_input
+from modstat.models.observations import Block, Observations
+from modstat.models.offsets import is_estimated
+from modstat.numerics.lowess import adaptive_span, lowess_curve
 
 # Offsets of fewer reads than this are taken as relative sizes.
 _SMALLEST_LIBRARY = 1000
-
-
-def _weights(response: Floats, weights: Floats) -> Floats:
-    return weights
+_FEWEST_GENES = 10
+_LOOKUP_STEPS = 2048
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -47,26 +46,29 @@ class VoomFit(LinearFit):
 
     mean_variance: pd.DataFrame
 
+    def take(self, genes: Ints) -> Self:
+        return replace(super().take(genes), mean_variance=self.mean_variance.take(genes))
+
     def weights(self) -> pd.DataFrame:
         """Genes × samples: each cell's precision, before `sample_weights`."""
-        values = self.observations.map(_weights)
+        values = self.observations.map(attrgetter("weights"))
         return pd.DataFrame(values, self.genes.index, self.design.samples, copy=False)
 
 
 def voom(
-    counts: Any,
-    design: Any,
-    offset: Any = "tmm",
+    counts: Data,
+    design: DesignLike,
+    offset: CellNumbers | None = "tmm",
     *,
-    weights: Any = None,
+    weights: CellNumbers | None = None,
     sample_weights: bool = False,
     correlation: float | None = None,
     span: float | None = None,
     robust: bool = False,
     moderate: bool = True,
-    samples: pd.DataFrame | None = None,
+    samples: Sheet | None = None,
     layer: str | None = None,
-    missing_samples: str = "error",
+    missing_samples: MissingSamples = "error",
     check_scale: bool = True,
 ) -> VoomFit:
     """Fit `lm` to log₂ counts per million, weighting each by its predicted precision.
@@ -101,27 +103,32 @@ def voom(
     >>> int((fit.compare("sex", "Male", "Female").table["adj_p_value"] < 0.05).sum())
     35
     """
-    whole = as_dataset(counts, samples, layer)
-    plan = with_separate_columns_first(build_design(whole, design, missing_samples))
-    plan.check_residual_df()
-    if span is None:
-        span = adaptive_span(whole.shape[0], 50)
-    elif not isinstance(span, Real) or not 0 < float(span) <= 1:
+    if span is not None and not (isinstance(span, Real) and 0 < float(span) <= 1):
         raise ModstatError(f"span={span!r} must be above 0 and at most 1, or None.")
-    offsets, note = count_offsets(counts, whole, offset, plan, check_scale)
-    per_sample, per_cell = split(per_sample_or_cell(whole, weights, "weights", plan.kept, AMOUNT))
-    scale = Scale(split(offsets)[0], float(is_estimated(offset) or _is_in_reads(offsets)))
-    alongside = (split(offsets)[1], per_cell)
+    given = model_input(
+        counts,
+        design,
+        "counts",
+        samples=samples,
+        layer=layer,
+        missing_samples=missing_samples,
+        check_scale=check_scale,
+        offset=offset,
+        weights=weights,
+    )
+    plan, span = given.design, span or adaptive_span(given.data.shape[0], 50)
+    per_sample, per_cell = split(given.weights)
+    log_cpm = _LogCpm(float(is_estimated(offset) or _is_in_reads(given.offsets)))
     plain = Observations(
-        whole.view(samples=plan.kept), scale.unweighted, alongside, weighted=per_cell is not None
+        given.data, log_cpm.unweighted, per_cell, given.offsets, weighted=per_cell is not None
     )
     noise = Noise(np.ones(len(plan.samples)) if per_sample is None else per_sample)
     for _ in range(2 if sample_weights is True or plan.blocks else 1):
-        weighted, points = _weighted(plain, scale, plan, noise, span)
+        weighted, points = _weighted(plain, log_cpm, plan, noise, span)
         noise = estimate_noise(weighted, plan, per_sample, sample_weights, correlation)
-    options: dict[str, Any] = {"title": "voom", "kind": VoomFit, "mean_variance": points}
-    fit = fit_linear(weighted, plan, noise, robust=robust, moderate=moderate, **options)
-    return cast(VoomFit, replace(fit, notes=(note, *fit.notes)))
+    fit = fit_linear(weighted, plan, noise, robust=robust, moderate=moderate, notes=given.notes)
+    parts = {field.name: getattr(fit, field.name) for field in fields(fit)}
+    return VoomFit(**{**parts, "title": "voom"}, mean_variance=points)
 
 
 def _is_in_reads(offsets: Spread | None) -> bool:
@@ -131,30 +138,81 @@ def _is_in_reads(offsets: Spread | None) -> bool:
     return bool(np.mean(values > np.log(_SMALLEST_LIBRARY)) > 0.5)
 
 
-def _mean_log_millions(scale: Scale, cell_offsets: Floats) -> Floats:
-    values = np.ma.masked_invalid(scale.log_millions(cell_offsets))
-    return values.mean(axis=1).filled(np.nan)
+class Curve(NamedTuple):
+    """√(residual SD) by log₂ count, as the arguments of `inverse_fourth_powers`."""
+
+    x: Floats
+    y: Floats
+    slopes: Floats
+    first: Ints
+
+    @classmethod
+    def through(cls, log_counts: Floats, root_sds: Floats, span: float) -> "Curve":
+        """Too few genes show no trend, and give equal weights."""
+        x, y = np.zeros(1), np.ones(1)
+        if len(log_counts) >= _FEWEST_GENES:
+            x, y = lowess_curve(log_counts, root_sds, span)
+            # A local line can dip to zero, where no gene is.
+            y = np.maximum(y, root_sds.min() / 2)
+        first = np.searchsorted(x, np.linspace(x[0], x[-1], _LOOKUP_STEPS + 1), side="right") - 1
+        return cls(x, y, np.append(np.diff(y) / np.diff(x), 0), np.append(first, len(x) - 1))
+
+    def weights(self, log_counts: Floats) -> Floats:
+        """In the place of `log_counts`."""
+        inverse_fourth_powers(*self, log_counts.reshape(-1))
+        return log_counts
+
+
+@dataclass(frozen=True, eq=False)
+class _LogCpm:
+    """Takes counts to log₂(10⁶ (y + ½)/(L + 1)), with L from per-sample or per-cell offsets."""
+
+    # The 1 of L + 1, or 0 for offsets that are not in reads.
+    added: float
+
+    def log_millions(self, offsets: Floats | None) -> Floats | float:
+        return 0.0 if offsets is None else np.log2((np.exp(offsets) + self.added) / 1e6)
+
+    def mean_log_millions(self, cell_offsets: Floats) -> Floats:
+        return np.ma.masked_invalid(self.log_millions(cell_offsets)).mean(axis=1).filled(np.nan)
+
+    def unweighted(self, block: Block) -> Response:
+        counts = block.values
+        values = np.log2(counts + 0.5)
+        values -= self.log_millions(block.offsets)
+        # Equal counts, above all zeros, would differ by library size alone: keep them constant.
+        genes = np.flatnonzero(~(np.abs(counts[:, 0] - counts[:, -1]) > 0))
+        genes = genes[np.fmin.reduce(counts[genes], 1) == np.fmax.reduce(counts[genes], 1)]
+        values[genes] = 0 * values[genes] + np.nanmean(values[genes], axis=1, keepdims=True)
+        return Response(values, block.weights)
+
+    def weighted(self, curve: Curve, q: Floats, block: Block) -> Response:
+        """The block's parameters are the coordinates of a first fit."""
+        fitted = block.parameters @ q.T
+        fitted += self.log_millions(block.offsets)
+        weights = curve.weights(fitted)
+        values, given = self.unweighted(block)
+        return Response(values, weights if given is None else weights * given)
 
 
 def _weighted(
-    plain: Observations, scale: Scale, design: Design, noise: Noise, span: float
-) -> tuple[Observations, pd.DataFrame]:
+    plain: Observations[Response], log_cpm: _LogCpm, design: Design, noise: Noise, span: float
+) -> tuple[Observations[Response], pd.DataFrame]:
     """The observations with the weights of a first fit, and the points of its trend."""
     first = fit_linear(plain, design, noise, moderate=False)
-    if isinstance(cell_offsets := plain.alongside[0], Dataset):
-        log_counts = first.mean + map_blocks(partial(_mean_log_millions, scale), cell_offsets)
+    if isinstance(plain.offsets, Dataset):
+        log_counts = first.mean + map_blocks(log_cpm.mean_log_millions, plain.offsets)
     else:
-        log_counts = first.mean + np.mean(scale.log_millions(None))
-    variances = np.asarray(first.variances)
-    root_sds = np.sqrt(np.sqrt(np.where(variances > 0, variances, np.nan)))
+        log_counts = first.mean + np.mean(log_cpm.log_millions(plain.offsets))
+    root_sds = np.sqrt(np.sqrt(np.where(first.variances > 0, first.variances, np.nan)))
     used = root_sds > 0
     curve = Curve.through(log_counts[used], root_sds[used], span)
     trend = np.where(used, curve.weights(log_counts.copy()) ** -0.25, np.nan)
     points = {"log_count": log_counts, "root_sd": root_sds, "trend": trend}
-    weighted = Observations(
-        plain.data,
-        partial(scale.weighted, curve, design.basis.q),
-        (*plain.alongside, first._effects(np.eye(design.basis.rank))),
+    weighted = replace(
+        plain,
+        prepare=partial(log_cpm.weighted, curve, design.basis.q),
+        parameters=first.effects(np.eye(design.basis.rank)),
         weighted=True,
     )
     return weighted, pd.DataFrame(points, plain.data.genes.index)

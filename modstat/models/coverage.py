@@ -16,6 +16,12 @@ from modstat.results.status import ALL_MISSING, absent_in
 NOT_ESTIMABLE = "not estimable"
 
 
+def found_among(genes: Ints, listed: Ints) -> tuple[Ints, Ints]:
+    """Which of `genes` are in the sorted list: their places in `genes`, and those in the list."""
+    found = np.flatnonzero(np.isin(genes, listed))
+    return found, np.searchsorted(listed, genes[found])
+
+
 def _unpack(patterns: np.ndarray, n_samples: int) -> Mask:
     return np.unpackbits(patterns, axis=1, count=n_samples).view(bool)
 
@@ -42,6 +48,11 @@ class Coverage:
         """From every gene's rank, and its `np.packbits(observed, axis=1)`."""
         genes = np.flatnonzero(ranks < design.basis.rank)
         return cls(design, len(ranks), genes, patterns[genes])
+
+    def take(self, genes: Ints) -> "Coverage":
+        """The genes at these positions."""
+        found, rows = found_among(genes, self.genes)
+        return Coverage(self.design, len(genes), found, self.patterns[rows])
 
     def is_estimable(self, vectors: Floats) -> Mask:
         """Genes × contrasts."""

@@ -1,18 +1,19 @@
 """Calling each gene up, down or unchanged in several comparisons at once."""
 
 from collections.abc import Callable
-from typing import Protocol
+from typing import Literal, Protocol, TypeAlias, get_args
 
 import numpy as np
 
 from modstat.arrays import Floats, Mask
 from modstat.numerics.multiplicity import adjust_p_values
 
-MODES = ("separate", "global", "hierarchical", "nestedF")
-ADJUSTMENTS = ("bh", "by", "holm", "bonferroni")
+Mode: TypeAlias = Literal["separate", "global", "hierarchical", "nestedF"]
+Adjustment: TypeAlias = Literal["bh", "by", "holm", "bonferroni"]
+MODES, ADJUSTMENTS = get_args(Mode), get_args(Adjustment)
 
 
-class CovarianceFactor(Protocol):
+class _HasCovariance(Protocol):
     def covariance(self, vectors: Floats) -> Floats: ...
 
 
@@ -60,7 +61,7 @@ def within_genes(p_value: Floats, level: float, adjust: str) -> Mask:
 
 
 def nested_f(
-    vectors: Floats, rank: int, factor: CovarianceFactor, t: Floats, critical: Floats
+    vectors: Floats, rank: int, factor: _HasCovariance, t: Floats, critical: Floats
 ) -> Mask:
     """Going down by |t|: whether F exceeds `critical` with every larger |t| cut to this one.
 

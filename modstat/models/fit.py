@@ -1,36 +1,72 @@
-"""What every fitted model can be asked, whether it is linear, voom or a GLM."""
+"""What every fitted model can be asked, whether it is linear, voom or a GLM, and its answer."""
 
-import inspect
 from abc import ABC, abstractmethod
 from collections.abc import Hashable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
-from typing import Any
+from dataclasses import dataclass, field, replace
+from typing import Any, ClassVar, Generic, NamedTuple, Self, TypeVar
 
 import numpy as np
 import pandas as pd
 
-from modstat.arrays import Floats, Mask
+from modstat.arrays import Alternative, Floats, Ints, Mask
 from modstat.data.threads import single_threaded_blas
+from modstat.data.types import Data, Sheet
 from modstat.design import questions
 from modstat.design.contrasts import written_contrasts
 from modstat.design.design import Design
 from modstat.design.hypothesis import Hypothesis, check_estimable
 from modstat.design.terms import whole_terms
-from modstat.errors import ModstatError, check_flags, listing
+from modstat.errors import ModstatError, check_choice, check_flags, check_proportion, listing
+from modstat.models import decide
 from modstat.models.coverage import Coverage
-from modstat.models.gene import GeneFit
-from modstat.models.model_result import ModelResult
+from modstat.models.decide import Adjustment, Mode
+from modstat.models.gene import GeneDetails, GeneFit
+from modstat.models.moderated import Moderation, check_effect_size, check_test_options, of_genes
+from modstat.numerics.multiplicity import adjust_p_values
 from modstat.numerics.priors.variance import Prior
 from modstat.results import display
 from modstat.results.comparison import Comparison
+from modstat.results.result import Result
+
+# The names of a model's tests, as a `Literal`.
+Method = TypeVar("Method", bound=str)
+NewSamples = Sheet | Data | Mapping[str, object] | Sequence[Mapping[str, object]]
+WrittenContrast = str | Data | Mapping[str, float] | Mapping[Hashable, float]
+WrittenContrasts = WrittenContrast | Sequence[str] | Mapping[str, WrittenContrast]
+
+
+class Options(NamedTuple):
+    """How a question is to be tested. `None` leaves a choice to the model."""
+
+    threshold: float = 0.0
+    alternative: Alternative = "two-sided"
+    method: str | None = None
+    equal_var: bool | None = None
+    # The variable whose levels `compare` compares.
+    factor: str | None = None
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether the null hypothesis is just that the effect is 0."""
+        return not self.threshold and self.alternative == "two-sided"
+
+
+class Tests(NamedTuple):
+    """A model's answer to some hypotheses."""
+
+    name: str
+    # One for each hypothesis.
+    parts: Sequence[Comparison]
+    # That which the test used.
+    prior: Prior | None
+    notes: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class Fit(ABC):
+class Fit(ABC, Generic[Method]):
     """A model fitted to every gene.
 
-    `compare`, `interaction`, `test` and `contrast` take the model's own options too:
-    ``threshold=`` and ``alternative=`` for `lm` and `voom`, and ``method=`` for `glm`.
+    Ask it with `compare`, `interaction`, `test` and `contrast`.
 
     Attributes
     ----------
@@ -42,62 +78,86 @@ class Fit(ABC):
         d₀ and s₀² of a moderated fit.
     """
 
+    methods: ClassVar[tuple[str, ...]]
+
     title: str
     design: Design
     genes: pd.DataFrame
     # Genes × rank, on the design's basis.
     coordinates: Floats
     coverage: Coverage
-    prior: Prior | None = None
-    # Each gene's own s² and its df, where the model has them.
-    variances: Floats | None = None
-    residual_df: Floats | float | None = None
+    # Each gene's own s² and its df, and what the prior makes of them.
+    variances: Floats
+    residual_df: Floats | float
+    moderation: Moderation
+    # Lines for the summary of the fit and of its results.
+    notes: tuple[str, ...] = ()
+
+    @property
+    def prior(self) -> Prior | None:
+        return self.moderation.prior
 
     @abstractmethod
-    def _test(
-        self, hypotheses: Sequence[Hypothesis], *args: Any, **options: Any
-    ) -> tuple[str, Sequence[Comparison]]:
-        """The name of the test, and a comparison for each hypothesis."""
+    def _tests(self, hypotheses: Sequence[Hypothesis], options: Options) -> Tests:
+        """The hypotheses are all joint or all single, and the options have been checked."""
 
     @abstractmethod
-    def _gene(self, position: int) -> GeneFit: ...
+    def _gene_details(self) -> GeneDetails:
+        """Of a fit of one gene."""
 
     @abstractmethod
     def residuals(self) -> pd.DataFrame:
         """Genes × samples."""
 
-    def _notes(self) -> tuple[str, ...]:
-        """Lines for the summary of the fit and of its results."""
-        return ()
+    def take(self, genes: Ints) -> Self:
+        """The fit of the genes at these positions, under the prior of all genes.
 
-    def _effects(self, vectors: Floats) -> Floats:
-        """Genes × contrasts, estimable or not."""
+        A subclass extends this to every field of its own that has a row per gene.
+        """
+        return replace(
+            self,
+            genes=self.genes.take(genes),
+            coordinates=self.coordinates[genes],
+            coverage=self.coverage.take(genes),
+            variances=self.variances[genes],
+            residual_df=of_genes(self.residual_df, genes),
+            moderation=self.moderation.take(genes),
+        )
+
+    def effects(self, vectors: Floats) -> Floats:
+        """Genes × contrasts of the coordinates, estimable or not."""
         with single_threaded_blas:
             return self.coordinates @ vectors
 
-    def _nested_f(self, together: Hypothesis, t: Floats, selected: Mask, level: float) -> Mask:
+    def nested_f(self, together: Hypothesis, t: Floats, selected: Mask, level: float) -> Mask:
+        """Genes × comparisons: the calls of ``decide("nestedF")`` among the `selected` genes."""
         raise ModstatError('"nestedF" needs a linear model. Use method="hierarchical".')
 
-    def _answer(self, hypotheses: Sequence[Hypothesis], **options: Any) -> ModelResult:
-        known = list(inspect.signature(self._test).parameters)[1:]
-        if unknown := [name for name in options if name not in known]:
+    def answer(self, hypotheses: Sequence[Hypothesis], options: Options) -> "ModelResult":
+        """Test the hypotheses: the step that all questions end in."""
+        check_test_options(options.alternative, options.threshold)
+        if options.method is not None:
+            check_choice("method", options.method, self.methods)
+        if options.equal_var is not None:
+            check_flags(equal_var=options.equal_var)
+        if hypotheses[0].joint and not options.is_plain:
             raise ModstatError(
-                f"This fit ({self.title}) has no option {listing(unknown)}. "
-                f"Its tests take {listing(known)}."
+                "threshold= and alternative= need a single effect, and this is a joint test. "
+                "Use compare(), or contrast() without joint=True."
             )
         hypotheses = _distinctly_named(hypotheses)
         with np.errstate(all="ignore"), single_threaded_blas:
-            method, parts = self._test(hypotheses, **options)
+            tests = self._tests(hypotheses, options)
         return ModelResult(
-            method=method,
-            parts=tuple(parts),
+            method=tests.name,
+            parts=tuple(tests.parts),
             genes=self.genes,
             n_samples=len(self.design.samples),
             group_sizes=hypotheses[0].group_sizes,
-            prior=self.prior,
+            prior=tests.prior,
             variances=self.variances,
             residual_df=self.residual_df,
-            notes=self._notes(),
+            notes=self.notes + tests.notes,
             hypotheses={hypothesis.name: hypothesis for hypothesis in hypotheses},
             source=self,
             options=options,
@@ -106,13 +166,16 @@ class Fit(ABC):
     def compare(
         self,
         factor: str,
-        level: Any = None,
+        level: Hashable | Sequence[Hashable] = None,
         reference: Hashable = None,
         within: str | Sequence[str] | None = None,
         *,
-        at: Mapping[str, Any] | None = None,
-        **options: Any,
-    ) -> ModelResult:
+        at: Mapping[str, object] | None = None,
+        threshold: float = 0.0,
+        alternative: Alternative = "two-sided",
+        method: Method | None = None,
+        equal_var: bool | None = None,
+    ) -> "ModelResult":
         """Test level minus reference, whatever the design's coding.
 
         The difference is averaged equally over the levels of interacting factors, and over the
@@ -129,9 +192,17 @@ class Fit(ABC):
             Interacting factors: one comparison at each of their levels.
         at
             Values to hold interacting variables at, as ``{"time": "24h", "age": [40, 60]}``.
+        threshold
+            Test that the effect exceeds this size (TREAT), rather than that it is not 0.
+        alternative
+            ``"two-sided"``, ``"greater"`` or ``"less"``.
+        method
+            A test other than the model's default: see `lm` and `glm`.
+        equal_var
+            For `lm` and `voom`: whether the levels share one variance.
         """
         asked = questions.compare(self.design, factor, level, reference, within, at)
-        return self._answer(asked, **options)
+        return self.answer(asked, Options(threshold, alternative, method, equal_var, factor))
 
     def interaction(
         self,
@@ -139,26 +210,44 @@ class Fit(ABC):
         second: str,
         *more: str,
         within: str | Sequence[str] | None = None,
-        at: Mapping[str, Any] | None = None,
-        **options: Any,
-    ) -> ModelResult:
+        at: Mapping[str, object] | None = None,
+        threshold: float = 0.0,
+        alternative: Alternative = "two-sided",
+        method: Method | None = None,
+    ) -> "ModelResult":
         """Test each difference of differences, over all pairs of levels.
 
-        With a covariate, it is each difference of slopes. `within` and `at` are as in `compare`.
+        With a covariate, it is each difference of slopes. The options are as in `compare`.
         """
         asked = questions.interaction(self.design, (first, second, *more), within, at)
-        return self._answer(asked, **options)
+        return self.answer(asked, Options(threshold, alternative, method))
 
-    def test(self, term: str | Sequence[str], **options: Any) -> ModelResult:
+    def test(
+        self,
+        term: str | Sequence[str],
+        *,
+        threshold: float = 0.0,
+        alternative: Alternative = "two-sided",
+        method: Method | None = None,
+    ) -> "ModelResult":
         """Test a whole term, or a list of them together: by F, or by t for one df.
 
         A main effect is averaged over what it interacts with, as in `compare` (type III). A
         variable's name stands for all its terms, such as a sine and a cosine, unless it is a
         term itself. For a design matrix, name its columns.
         """
-        return self._answer([whole_terms(self.design, term)], **options)
+        asked = [whole_terms(self.design, term)]
+        return self.answer(asked, Options(threshold, alternative, method))
 
-    def contrast(self, contrast: Any, joint: bool = False, **options: Any) -> ModelResult:
+    def contrast(
+        self,
+        contrast: WrittenContrasts,
+        joint: bool = False,
+        *,
+        threshold: float = 0.0,
+        alternative: Alternative = "two-sided",
+        method: Method | None = None,
+    ) -> "ModelResult":
         """Test contrasts that are written out.
 
         Parameters
@@ -172,11 +261,12 @@ class Fit(ABC):
             Test them all at once, in one F test.
         """
         check_flags(joint=joint)
-        return self._answer(written_contrasts(self.design, contrast, joint), **options)
+        asked = written_contrasts(self.design, contrast, joint)
+        return self.answer(asked, Options(threshold, alternative, method))
 
-    def _estimates(self, contrasts: Floats, names: Any) -> pd.DataFrame:
+    def _estimates(self, contrasts: Floats, names: Sequence[Hashable]) -> pd.DataFrame:
         vectors = self.design.basis.vectors(contrasts)
-        effects = self._effects(vectors)
+        effects = self.effects(vectors)
         effects[~self.coverage.is_estimable(vectors)] = np.nan
         effects[:, ~self.design.basis.is_estimable(contrasts)] = np.nan
         return pd.DataFrame(effects, self.genes.index, names, copy=False)
@@ -186,7 +276,7 @@ class Fit(ABC):
         """Genes × coefficients; NaN where the gene's samples do not determine one."""
         return self._estimates(np.eye(len(self.design.columns)), list(self.design.columns))
 
-    def predict(self, new_samples: Any = None) -> pd.DataFrame:
+    def predict(self, new_samples: NewSamples | None = None) -> pd.DataFrame:
         """Each gene's fitted value for new samples, or by default for the fitted ones.
 
         `new_samples` is a sheet with the formula's variables, or rows of a design matrix.
@@ -212,12 +302,18 @@ class Fit(ABC):
             )
         return self._gene(int(found[0]))
 
+    def _gene(self, position: int) -> GeneFit:
+        alone = self.take(np.array([position]))
+        with np.errstate(all="ignore"), single_threaded_blas:
+            details = alone._gene_details()
+        return GeneFit.of(alone.coefficients.iloc[0], self.design.samples, details)
+
     def _summary(self) -> Iterable[tuple[str, Any]]:
         yield "Data", f"{len(self.genes):,} genes × {len(self.design.samples):,} samples"
         yield "Design", f"{listing(self.design.columns)}; {self.design.residual_df} residual df"
         if self.prior is not None:
             yield "Prior", self.prior.describe()
-        yield from (("Note", note) for note in self._notes())
+        yield from (("Note", note) for note in self.notes)
 
     def __repr__(self) -> str:
         return display.as_text(f"{self.title}: {self.design.text}", self._summary(), pd.DataFrame())
@@ -233,3 +329,94 @@ def _distinctly_named(hypotheses: Sequence[Hypothesis]) -> list[Hypothesis]:
             hypothesis = replace(hypothesis, name=f"{hypothesis.name} ({position})")
         named[hypothesis.name] = hypothesis
     return list(named.values())
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class ModelResult(Result):
+    """A `Result` that knows its model, so that further steps can build on it."""
+
+    # By the comparison's name.
+    hypotheses: Mapping[str, Hypothesis]
+    # A pickle leaves it out, since it holds the data.
+    source: Fit[Any] | None
+    options: Options = field(default_factory=Options)
+
+    @property
+    def fit(self) -> Fit[Any]:
+        """The model that gave this result."""
+        if self.source is None:
+            raise ModstatError(
+                "This result was unpickled, and a pickle does not carry the fit. "
+                "Pickle the fit itself, and ask it the question again."
+            )
+        return self.source
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**self.__dict__, "source": None}
+
+    def _across(self, column: str) -> Floats:
+        return np.column_stack([part.tested(getattr(part, column)) for part in self.parts])
+
+    def _passes_in_stages(self, method: str, level: float, adjust: str) -> Floats:
+        if not self.options.is_plain:
+            raise ModstatError(
+                f"method={method!r} starts from an F test, which has no threshold and no side. "
+                'Use "separate" or "global".'
+            )
+        asked = [self.hypotheses[name] for name in self.comparisons]
+        contrasts = np.hstack([hypothesis.contrasts for hypothesis in asked])
+        together = Hypothesis.of(self.fit.design, "all", contrasts, joint=True)
+        (joint,) = self.fit.answer([together], self.options).parts
+        selected, level = decide.select_genes(joint.tested(joint.p_value), level, adjust)
+        passes: Mask = np.zeros((len(selected), len(asked)), dtype=bool)
+        if method == "nestedF":
+            passes = self.fit.nested_f(together, self._across("statistic"), selected, level)
+        else:
+            passes[selected] = decide.within_genes(self._across("p_value")[selected], level, adjust)
+        return np.where(joint.status.ok[:, None], passes, np.nan)
+
+    def decide(
+        self,
+        method: Mode = "separate",
+        level: float = 0.05,
+        adjust: Adjustment = "bh",
+        min_effect: float = 0.0,
+    ) -> pd.DataFrame:
+        """Call each gene up (1), down (-1) or neither (0) in each comparison; NA if untested.
+
+        Parameters
+        ----------
+        method
+            ``"separate"`` adjusts each comparison by itself, and ``"global"`` all together.
+            The others first select genes by the F test of all comparisons. Then
+            ``"hierarchical"`` adjusts each gene's p-values across comparisons, and ``"nestedF"``
+            calls a comparison if F stays significant with every larger |t| cut to its own.
+        level, adjust
+            The error rate, and its adjustment: ``"bh"``, ``"by"``, ``"holm"`` or
+            ``"bonferroni"``.
+        min_effect
+            Calls also need a larger absolute effect. That is a filter; ``threshold=`` on the
+            comparison is the test.
+
+        Examples
+        --------
+        >>> result = ms.lm(ms.datasets.golub(), "~ group").compare("group")
+        >>> result.decide()["AML - ALL"].value_counts().sort_index().tolist()
+        [361, 2360, 330]
+        """
+        check_choice("method", method, decide.MODES)
+        check_choice("adjust", adjust, decide.ADJUSTMENTS)
+        check_proportion("level", level)
+        check_effect_size("min_effect", min_effect)
+        if any(part.effect is None for part in self.parts):
+            raise ModstatError("A joint test has no direction. Use compare() or contrast().")
+        p_value, effect = self._across("p_value"), self._across("effect")
+        passes: np.ndarray
+        if method == "separate":
+            passes = np.column_stack([adjust_p_values(p, adjust) < level for p in p_value.T])
+        elif method == "global":
+            passes = adjust_p_values(p_value.ravel(), adjust).reshape(p_value.shape) < level
+        else:
+            passes = self._passes_in_stages(method, level, adjust)
+        calls = np.sign(effect) * (np.abs(effect) > min_effect) * passes
+        return pd.DataFrame(calls, self.genes.index, list(self.comparisons)).astype("Int8")

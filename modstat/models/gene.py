@@ -2,11 +2,28 @@
 
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from modstat.results.status import OK
+from modstat.arrays import Floats
+from modstat.numerics import tails
+from modstat.results.status import OK, Status
+
+
+class GeneDetails(NamedTuple):
+    """What each kind of model works out for a `GeneFit`."""
+
+    model: str
+    # Of the coefficients, and the df of their t tests: one number, or one each.
+    covariance: Floats
+    df: Floats | float
+    observed: Floats
+    fitted: Floats
+    residuals: Floats
+    statistics: Mapping[str, float]
+    status: Status
 
 
 class Text(str):
@@ -42,6 +59,31 @@ class GeneFit:
     residuals: pd.Series
     statistics: Mapping[str, float]
     status: str = OK
+
+    @classmethod
+    def of(cls, estimate: pd.Series, samples: pd.Index, details: GeneDetails) -> "GeneFit":
+        """From the gene's row of the coefficients."""
+        known = np.where(estimate.isna(), np.nan, 1)
+        covariance = details.covariance * np.outer(known, known)
+        with np.errstate(all="ignore"):
+            se = np.sqrt(covariance.diagonal())
+        table = pd.DataFrame({"estimate": estimate, "se": se, "statistic": estimate / se})
+        table["p_value"] = tails.t_p_value(table["statistic"].to_numpy(), details.df)
+        observed, fitted, residuals = (
+            pd.Series(values, samples, name=estimate.name)
+            for values in (details.observed, details.fitted, details.residuals)
+        )
+        return cls(
+            gene=estimate.name,
+            model=details.model,
+            coefficients=table,
+            covariance=pd.DataFrame(covariance, table.index, table.index),
+            observed=observed,
+            fitted=fitted,
+            residuals=residuals,
+            statistics=details.statistics,
+            status=details.status.labels[details.status.codes[0]],
+        )
 
     def summary(self) -> str:
         """The residuals' quartiles, the coefficients and the fit's figures, as text."""

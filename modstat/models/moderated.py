@@ -1,13 +1,13 @@
 """Moderated t and F tests, from each gene's estimates and the prior on variances."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from numbers import Real
 from typing import Any
 
 import numpy as np
 
-from modstat.arrays import Floats
+from modstat.arrays import Floats, Ints
 from modstat.data.blocks import map_genes
 from modstat.errors import ModstatError, check_choice
 from modstat.numerics import tails
@@ -15,6 +15,11 @@ from modstat.numerics.log_odds import log_odds
 from modstat.numerics.priors.variance import Prior
 from modstat.results.comparison import Comparison
 from modstat.results.status import Status
+
+
+def of_genes(values: Floats | float, genes: Ints) -> Floats | float:
+    """Some genes' entries of a quantity that may be one number for all."""
+    return values[genes] if isinstance(values, np.ndarray) and values.ndim else values
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,6 +41,13 @@ class Moderation:
         pooled_df = np.sum(np.broadcast_to(df, variances.shape), where=variances > 0)
         total_df = np.minimum(np.add(df, prior.df), np.maximum(pooled_df, df))
         return cls(prior.posterior(variances, df), total_df, prior)
+
+    def take(self, genes: Ints) -> "Moderation":
+        """The genes at these positions."""
+        if (prior := self.prior) is not None:
+            df, variance = of_genes(prior.df, genes), of_genes(prior.variance, genes)
+            prior = replace(prior, df=df, variance=variance)
+        return Moderation(self.variances[genes], of_genes(self.df, genes), prior)
 
 
 def check_effect_size(name: str, size: float) -> None:

@@ -1,9 +1,9 @@
-"""The response and weights of a linear model, made from the user's input one block at a time."""
+"""A model's data with its weights, offsets and trials, read one block of genes at a time."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
+from typing import Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -12,101 +12,130 @@ from modstat.data.blocks import Alongside, Summary, map_blocks, sum_blocks
 from modstat.data.dataset import Dataset
 from modstat.errors import ModstatError
 from modstat.kernels.fingerprint import add_fingerprints
+from modstat.models.arguments import Spread, split
 
-Reader = Callable[..., tuple[Floats, Floats | None]]
-
-
-def as_given(block: Floats) -> tuple[Floats, None]:
-    return block, None
+# A block in the form that a kind of model works on.
+Prepared = TypeVar("Prepared")
 
 
-def _fingerprints(blocks: list[Floats]) -> np.ndarray:
-    prints = np.zeros(len(blocks[0]), dtype=np.uint64)
-    for block in blocks:
-        add_fingerprints(block.view(np.uint64), prints)
+class Block(NamedTuple):
+    """Some genes as the user gave them. A weight, offset or trial is per cell or per sample."""
+
+    values: Floats
+    weights: Floats | None
+    offsets: Floats | None
+    trials: Floats | None
+    # A row per gene of what an earlier pass estimated, such as dispersions.
+    parameters: Floats | None
+
+
+def _fingerprints(block: Block) -> np.ndarray:
+    """Of the user's own matrices."""
+    prints = np.zeros(len(block.values), dtype=np.uint64)
+    for part in (block.values, block.weights, block.offsets, block.trials):
+        if part is not None and part.ndim == 2:
+            add_fingerprints(part.view(np.uint64), prints)
     return prints
 
 
 @dataclass(frozen=True)
-class _BlockTask:
-    """What one block needs to be read and summarised, without the data."""
+class _Task:
+    """What a block needs to be prepared and summarised, without the data."""
 
-    read: Reader
-    # For the block and each part alongside it: whether it is the user's own matrix.
-    is_users: tuple[bool, ...]
+    prepare: Callable[[Block], Any]
     summarise: Callable[..., Any]
+    # Weights, offsets and trials, where they are per sample.
+    per_sample: tuple[Floats | None, ...]
+    seals: bool = False
 
-    def fingerprints(self, parts: tuple[Any, ...]) -> np.ndarray:
-        return _fingerprints([part for part, own in zip(parts, self.is_users, strict=False) if own])
-
-    def __call__(self, *parts: Any) -> Any:
-        """Takes what `read` needs, what else `summarise` needs, and the expected checksums."""
-        n_read, expected = len(self.is_users), parts[-1]
-        if expected is not None and (self.fingerprints(parts) != expected).any():
+    def __call__(self, values: Floats, expected: np.ndarray | None, *parts: Any) -> Any:
+        """`parts` are the rest of a `Block`, and then what else `summarise` takes."""
+        weights, offsets, trials = (
+            cells if row is None else row
+            for row, cells in zip(self.per_sample, parts, strict=False)
+        )
+        block, per_gene = Block(values, weights, offsets, trials, parts[3]), parts[4:]
+        if expected is not None and (_fingerprints(block) != expected).any():
             raise ModstatError(
                 "The data or its weights have been changed since the model was fitted, and this "
                 "step reads them again. Fit the model again, or fit it to a copy."
             )
-        return self.summarise(*self.read(*parts[:n_read]), *parts[n_read:-1])
-
-
-def _with_fingerprints(task: _BlockTask, *parts: Any) -> tuple[np.ndarray, ...]:
-    return (task.fingerprints(parts), *task(*parts))
+        summary = self.summarise(self.prepare(block), *per_gene)
+        return (_fingerprints(block), *summary) if self.seals else summary
 
 
 @dataclass(frozen=True, eq=False)
-class Observations:
-    """`read(block, *alongside)` gives a block's response and, if `weighted`, its weights.
+class Observations(Generic[Prepared]):
+    """`map` and `sum` call `summarise(prepare(block), *per_gene)` on each `Block`.
 
     A fit keeps no copy of the data, so it keeps a checksum per gene, which every later reading
     must match.
     """
 
     data: Dataset
-    read: Reader = as_given
-    alongside: tuple[Alongside, ...] = ()
+    prepare: Callable[[Block], Prepared]
+    weights: Spread | None = None
+    offsets: Spread | None = None
+    trials: Spread | None = None
+    parameters: Floats | None = None
+    # Whether `prepare` gives each cell a weight of its own.
     weighted: bool = False
     fingerprints: np.ndarray | None = None
 
-    def view(self, genes: Ints) -> "Observations":
+    def take(self, genes: Ints) -> "Observations[Prepared]":
         """The genes at these positions."""
 
-        def part(whole: Any) -> Any:
-            if isinstance(whole, Dataset):
-                return whole.view(genes)
-            return None if whole is None else whole[genes]
+        def cells(part: Spread | None) -> Spread | None:
+            return part.view(genes) if isinstance(part, Dataset) else part
 
         return replace(
             self,
-            data=part(self.data),
-            alongside=tuple(map(part, self.alongside)),
-            fingerprints=part(self.fingerprints),
+            data=self.data.view(genes),
+            weights=cells(self.weights),
+            offsets=cells(self.offsets),
+            trials=cells(self.trials),
+            parameters=None if self.parameters is None else self.parameters[genes],
+            fingerprints=None if self.fingerprints is None else self.fingerprints[genes],
         )
 
-    def _task(self, summarise: Callable[..., Any]) -> _BlockTask:
-        is_users = (True, *(isinstance(part, Dataset) for part in self.alongside))
-        return _BlockTask(self.read, is_users, summarise)
+    def _run(
+        self,
+        run: Callable[..., Any],
+        summarise: Callable[..., Any],
+        per_gene: tuple[Alongside, ...],
+        seals: bool = False,
+    ) -> Any:
+        rows, cells = zip(*map(split, (self.weights, self.offsets, self.trials)), strict=True)
+        task = _Task(self.prepare, summarise, rows, seals)
+        return run(task, self.data, self.fingerprints, *cells, self.parameters, *per_gene)
 
     def map(
-        self, summarise: Callable[..., Summary], *per_gene: Alongside, **options: Any
+        self,
+        summarise: Callable[..., Summary],
+        *per_gene: Alongside,
+        block_genes: int | None = None,
+        gene_axis: int = 0,
+        label: str = "Genes",
     ) -> Summary:
-        """`map_blocks` of `summarise(response, weights or None, *per_gene)`."""
-        parts = (*self.alongside, *per_gene, self.fingerprints)
-        return map_blocks(self._task(summarise), self.data, *parts, **options)
+        """Join the blocks' summaries, as `map_blocks` does."""
+        run = partial(map_blocks, block_genes=block_genes, gene_axis=gene_axis, label=label)
+        return self._run(run, summarise, per_gene)
 
     def sum(
-        self, summarise: Callable[..., Summary], *per_gene: Alongside, **options: Any
+        self,
+        summarise: Callable[..., Summary],
+        *per_gene: Alongside,
+        block_genes: int | None = None,
+        label: str = "Genes",
     ) -> Summary:
-        """`sum_blocks` likewise."""
-        parts = (*self.alongside, *per_gene, self.fingerprints)
-        return sum_blocks(self._task(summarise), self.data, *parts, **options)
+        """Add up the blocks' summaries, as `sum_blocks` does."""
+        run = partial(sum_blocks, block_genes=block_genes, label=label)
+        return self._run(run, summarise, per_gene)
 
     def map_and_seal(
-        self, summarise: Callable[..., tuple[np.ndarray, ...]], **options: Any
-    ) -> tuple[list[np.ndarray], "Observations"]:
+        self, summarise: Callable[[Prepared], tuple[np.ndarray, ...]], *, block_genes: int
+    ) -> tuple[list[np.ndarray], "Observations[Prepared]"]:
         """`map`, and in the same pass the observations with their checksums."""
-        task = partial(_with_fingerprints, self._task(summarise))
-        prints, *summary = map_blocks(
-            task, self.data, *self.alongside, self.fingerprints, **options
-        )
+        run = partial(map_blocks, block_genes=block_genes)
+        prints, *summary = self._run(run, summarise, (), seals=True)
         return summary, replace(self, fingerprints=prints)

@@ -8,7 +8,7 @@ import pandas as pd
 
 from modstat.arrays import Ints
 from modstat.errors import ModstatError, listing
-from modstat.models.model_result import ModelResult
+from modstat.models.fit import ModelResult
 from modstat.results.result import Result
 
 # More names than this cannot be read on one plot.

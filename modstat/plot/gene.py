@@ -15,7 +15,7 @@ from modstat.data.intake import as_dataset
 from modstat.data.labels import Factor, sample_column, sample_numbers
 from modstat.errors import ModstatError, listing
 from modstat.generalised.fit import GlmFit
-from modstat.linear.linear_fit import LinearFit
+from modstat.linear.fit import LinearFit
 from modstat.plot import style
 from modstat.plot.callouts import call_out
 from modstat.plot.choice import fit_behind, gene_names, named_rows

@@ -1,17 +1,15 @@
 """What a fit says about one gene, on the scale of its plot."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from modstat.arrays import Floats, Mask
 from modstat.generalised.fit import GlmFit
-from modstat.linear.linear_fit import LinearFit
+from modstat.linear.fit import LinearFit
 from modstat.linear.voom import VoomFit
-from modstat.models.coverage import Coverage
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,20 +34,10 @@ class GeneModel:
 
     @cached_property
     def _alone(self) -> LinearFit | GlmFit:
-        """Enough of the fit to predict this gene without all the others."""
-        fit: Any = self.fit
-        rows, lost = [self.position], fit.coverage.genes == self.position
-        coverage = Coverage(fit.design, 1, np.zeros(lost.sum(), int), fit.coverage.patterns[lost])
-        return replace(
-            fit,
-            genes=fit.genes.take(rows),
-            coordinates=fit.coordinates[rows],
-            estimates=fit.estimates._make(part[rows] for part in fit.estimates),
-            coverage=coverage,
-        )
+        return self.fit.take(np.array([self.position]))
 
     def observed_and_fitted(self) -> tuple[Floats, Floats]:
-        gene, design = self.fit.gene(self.fit.genes.index[self.position]), self.fit.design
+        gene, design = self._alone.gene(), self.fit.design
         observed, fitted = gene.observed.to_numpy(), gene.fitted.to_numpy()
         if not self._is_count:
             return observed, fitted

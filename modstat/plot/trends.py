@@ -9,7 +9,7 @@ import numpy as np
 from modstat.arrays import Floats
 from modstat.errors import ModstatError
 from modstat.generalised.fit import GlmFit
-from modstat.linear.linear_fit import LinearFit
+from modstat.linear.fit import LinearFit
 from modstat.linear.voom import VoomFit
 from modstat.plot import style
 from modstat.plot.choice import fit_behind

@@ -9,7 +9,7 @@ from pandas.testing import assert_frame_equal
 from scipy import optimize, special, stats
 
 import modstat as ms
-from modstat.linear.curve import Curve
+from modstat.linear.voom import Curve
 from modstat.numerics.deviance_moments import LOG_MEANS, deviance_law, dispersion_rows
 from modstat.numerics.lowess import lowess
 

@@ -1,44 +1,36 @@
 """A fitted linear model, and its tests."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
+from operator import attrgetter
+from typing import Literal, Self, TypeAlias, get_args
 
 import numpy as np
 import pandas as pd
 
-from modstat.arrays import Floats, Mask
-from modstat.data.threads import single_threaded_blas
+from modstat.arrays import Floats, Ints, Mask
 from modstat.design.hypothesis import Hypothesis
 from modstat.errors import ModstatError
-from modstat.linear.least_squares import Covariances, least_squares
+from modstat.linear.least_squares import Covariances
 from modstat.linear.noise import Noise
-from modstat.linear.projection import Estimates, OwnProjection
+from modstat.linear.projection import OwnProjection, Response, Solution
 from modstat.models.decide import nested_f
-from modstat.models.fit import Fit
-from modstat.models.gene import GeneFit
-from modstat.models.moderated import (
-    Moderation,
-    check_test_options,
-    f_comparison,
-    t_comparison,
-    t_name,
-)
+from modstat.models.fit import Fit, Options, Tests
+from modstat.models.gene import GeneDetails
+from modstat.models.moderated import f_comparison, t_comparison, t_name
 from modstat.models.observations import Observations
 from modstat.numerics import tails
 from modstat.results import display, status
 from modstat.results.comparison import Comparison
 from modstat.results.status import Status
 
+LinearMethod: TypeAlias = Literal["limma"]
 NO_PRIOR = "no trend covariate"
 
 
-def _response(response: Floats, weights: Floats | None) -> Floats:
-    return response
-
-
-def _total_squares(own: OwnProjection, response: Floats, weights: Floats | None) -> Floats:
-    block = own(response, weights)
+def _total_squares(own: OwnProjection, response: Response) -> Floats:
+    block = own(response)
     values = own.noise.whiten(block.centred, block.weights)
     if own.shift:
         ones = own.noise.whiten(np.ones_like(values), block.weights)
@@ -47,11 +39,8 @@ def _total_squares(own: OwnProjection, response: Floats, weights: Floats | None)
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class LinearFit(Fit):
+class LinearFit(Fit[LinearMethod]):
     """The fit of `lm` or `voom`. Ask it with `compare`, `interaction`, `test` and `contrast`.
-
-    Each takes ``threshold=``, to test that the effect exceeds that size (TREAT), and
-    ``alternative=``: ``"two-sided"``, ``"greater"`` or ``"less"``.
 
     Attributes
     ----------
@@ -65,14 +54,14 @@ class LinearFit(Fit):
         Given, estimated, or the product of both.
     """
 
-    estimates: Estimates
+    methods = get_args(LinearMethod)
+
+    estimates: Solution
     covariances: Covariances
-    moderation: Moderation
     noise: Noise
-    notes: tuple[str, ...] = ()
 
     @property
-    def observations(self) -> Observations:
+    def observations(self) -> Observations[Response]:
         return self.covariances.observations
 
     @property
@@ -87,11 +76,12 @@ class LinearFit(Fit):
     def sample_weights(self) -> pd.Series:
         return pd.Series(self.noise.sample_weights, self.design.samples, name="weight", copy=True)
 
-    def _notes(self) -> tuple[str, ...]:
-        return self.notes
+    def take(self, genes: Ints) -> Self:
+        estimates, covariances = self.estimates.take(genes), self.covariances.take(genes)
+        return replace(super().take(genes), estimates=estimates, covariances=covariances)
 
-    def _effects(self, vectors: Floats) -> Floats:
-        effects = super()._effects(vectors)
+    def effects(self, vectors: Floats) -> Floats:
+        effects = super().effects(vectors)
         if (constant := self.design.basis.constant) is not None:
             shares = constant @ vectors
             # In a difference the centre cancels exactly, and its rounding must not get in.
@@ -118,31 +108,21 @@ class LinearFit(Fit):
         vectors = hypothesis.vectors
         return f_comparison(
             hypothesis.name,
-            self.covariances.wald(vectors, self._effects(vectors)),
+            self.covariances.wald(vectors, self.effects(vectors)),
             vectors.shape[1],
             self.moderation,
             mean=self.mean,
             status=self._status(hypothesis),
         )
 
-    def _test(
-        self,
-        hypotheses: Sequence[Hypothesis],
-        *,
-        threshold: float = 0.0,
-        alternative: str = "two-sided",
-    ) -> tuple[str, Sequence[Comparison]]:
-        check_test_options(alternative, threshold)
+    def _tests(self, hypotheses: Sequence[Hypothesis], options: Options) -> Tests:
+        if options.equal_var is False:
+            raise ModstatError("This fit pools the groups' variances. Use ms.welch_t.")
         kind = "Moderated" if self.prior else "Ordinary"
         if hypotheses[0].joint:
-            if threshold or alternative != "two-sided":
-                raise ModstatError(
-                    "threshold= and alternative= need a single effect, and this is a joint test. "
-                    "Use compare(), or contrast() without joint=True."
-                )
-            return f"{kind} F", [self._joint_test(hypothesis) for hypothesis in hypotheses]
+            return Tests(f"{kind} F", list(map(self._joint_test, hypotheses)), self.prior)
         vectors = np.hstack([hypothesis.vectors for hypothesis in hypotheses])
-        effects = np.ascontiguousarray(self._effects(vectors).T)
+        effects = np.ascontiguousarray(self.effects(vectors).T)
         errors = np.sqrt(self.covariances.variances(vectors).T, order="C")
         parts = [
             t_comparison(
@@ -152,14 +132,15 @@ class LinearFit(Fit):
                 self.moderation,
                 mean=self.mean,
                 status=self._status(hypothesis),
-                alternative=alternative,
-                threshold=threshold,
+                alternative=options.alternative,
+                threshold=options.threshold,
             )
             for hypothesis, effect, error in zip(hypotheses, effects, errors, strict=True)
         ]
-        return display.sided(t_name(kind, threshold), alternative), parts
+        name = display.sided(t_name(kind, options.threshold), options.alternative)
+        return Tests(name, parts, self.prior)
 
-    def _nested_f(self, together: Hypothesis, t: Floats, selected: Mask, level: float) -> Mask:
+    def nested_f(self, together: Hypothesis, t: Floats, selected: Mask, level: float) -> Mask:
         rank, critical = together.vectors.shape[1], np.full(len(t), np.nan)
         distinct, position = np.unique(self.moderation.df, return_inverse=True)
         quantiles = tails.f_upper_quantile(np.full(len(distinct), level), rank, distinct)
@@ -169,55 +150,29 @@ class LinearFit(Fit):
 
     def residuals(self) -> pd.DataFrame:
         """Observed minus fitted values, genes × samples, not weighted."""
-        observed = self.observations.map(_response)
+        observed = self.observations.map(attrgetter("values"))
         observed -= self.predict().to_numpy()
         return pd.DataFrame(observed, self.genes.index, self.design.samples, copy=False)
 
-    def _alone(self, position: int) -> "LinearFit":
-        """The same model and prior, on one gene."""
-        observations = self.observations.view(np.array([position]))
-        estimates, covariances, coverage = least_squares(observations, self.design, self.noise)
-        df = np.broadcast_to(self.moderation.df, len(self.genes))[[position]]
-        return LinearFit(
-            title=self.title,
-            design=self.design,
-            genes=self.genes.take([position]),
-            coordinates=estimates.coordinates,
-            coverage=coverage,
-            estimates=estimates,
-            covariances=covariances,
-            moderation=Moderation(self.moderation.variances[[position]], df, None),
-            noise=self.noise,
-        )
-
-    def _gene(self, position: int) -> GeneFit:
-        with np.errstate(all="ignore"), single_threaded_blas:
-            alone = self._alone(position)
-            variance, df = alone.moderation.variances[0], np.ravel(alone.moderation.df)[0]
-            estimate = alone.coefficients.iloc[0]
-            vectors = self.design.basis.to_coefficients.T
-            covariance = alone.covariances.covariance(vectors)[0] * variance
-            covariance[estimate.isna()] = covariance[:, estimate.isna()] = np.nan
-            reasons = {status.ALL_MISSING: np.isnan(alone.mean), **alone._lacks_variance}
-            state = Status.first_of(1, reasons)
-            se = np.sqrt(covariance.diagonal()) if state.ok[0] else np.nan
-            table = pd.DataFrame({"estimate": estimate, "se": se, "statistic": estimate / se})
-            table["p_value"] = tails.t_p_value(table["statistic"].to_numpy(), df)
-            figures = alone._goodness_of_fit()
+    def _gene_details(self) -> GeneDetails:
+        variance, df = self.moderation.variances[0], np.ravel(self.moderation.df)[0]
+        covariance = self.covariances.covariance(self.design.basis.to_coefficients.T)[0]
+        reasons = {status.ALL_MISSING: np.isnan(self.mean), **self._lacks_variance}
+        state = Status.first_of(1, reasons)
+        figures = self._goodness_of_fit()
         if self.prior:
             figures.update({"Moderated standard error": np.sqrt(variance), "Moderated df": df})
-        fitted = alone.predict().iloc[0]
-        observed = pd.Series(alone.observations.map(_response)[0], fitted.index, name=fitted.name)
-        return GeneFit(
-            gene=self.genes.index[position],
+        observed = self.observations.map(attrgetter("values"))[0]
+        fitted = self.predict().to_numpy()[0]
+        return GeneDetails(
             model=f"{self.title}, {self.design.text}",
-            coefficients=table,
-            covariance=pd.DataFrame(covariance, table.index, table.index),
+            covariance=covariance * (variance if state.ok[0] else np.nan),
+            df=df,
             observed=observed,
             fitted=fitted,
             residuals=observed - fitted,
             statistics=figures,
-            status=state.labels[state.codes[0]],
+            status=state,
         )
 
     def _goodness_of_fit(self) -> dict[str, float]:

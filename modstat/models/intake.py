@@ -1,0 +1,73 @@
+"""The intake of `lm`, `voom` and `glm`: data, design, offsets and weights, checked and aligned."""
+
+from dataclasses import dataclass, replace
+from typing import Literal, TypeAlias
+
+from modstat.data.dataset import Dataset
+from modstat.data.intake import as_dataset
+from modstat.data.scale import check_logged
+from modstat.data.types import CellNumbers, Data, DesignLike, MissingSamples, Sheet
+from modstat.design.design import Design, build_design
+from modstat.design.sparse_basis import with_separate_columns_first
+from modstat.errors import check_flags
+from modstat.models.arguments import AMOUNT, Spread, per_sample_or_cell
+from modstat.models.offsets import count_offsets, given_offsets
+
+# What the values are, which decides how they are checked and what an offset means.
+ResponseKind: TypeAlias = Literal["logged", "counts", "proportions", "any"]
+
+
+@dataclass(frozen=True, eq=False)
+class ModelInput:
+    """What a model is fitted to. Everything is in the order of the design's samples."""
+
+    data: Dataset
+    design: Design
+    # On the link's scale: natural logs of library sizes for counts.
+    offsets: Spread | None
+    weights: Spread | None
+    trials: Spread | None
+    # Lines for the summary.
+    notes: tuple[str, ...]
+
+
+def model_input(
+    data: Data,
+    design: DesignLike,
+    kind: ResponseKind,
+    *,
+    samples: Sheet | None,
+    layer: str | None,
+    missing_samples: MissingSamples,
+    check_scale: bool,
+    offset: CellNumbers | None = None,
+    weights: CellNumbers | None = None,
+    trials: CellNumbers | None = None,
+    needs_residuals: bool = True,
+) -> ModelInput:
+    """Check a model's arguments against each other, and keep the samples that the design can use.
+
+    `needs_residuals` is false only where the variance is given.
+    """
+    check_flags(check_scale=check_scale)
+    whole = as_dataset(data, samples, layer)
+    built = build_design(whole, design, missing_samples)
+    if needs_residuals:
+        built.check_residual_df()
+    used = whole.view(samples=built.kept)
+    if kind == "logged" and check_scale:
+        check_logged(used)
+    if kind == "counts":
+        offsets, *notes = count_offsets(data, whole, offset, built, check_scale)
+    else:
+        offsets, notes = given_offsets(whole, offset, built.kept, logged=kind == "proportions"), []
+    given = ModelInput(
+        used,
+        built,
+        offsets,
+        per_sample_or_cell(whole, weights, "weights", built.kept, AMOUNT),
+        per_sample_or_cell(whole, trials, "trials", built.kept, AMOUNT),
+        tuple(notes),
+    )
+    # The design's columns are final from here on.
+    return replace(given, design=with_separate_columns_first(given.design))

@@ -24,10 +24,12 @@ from modstat.models.observations import Observations
 from modstat.models.offsets import is_estimated
 from modstat.models.solver import Solver
 from modstat.numerics.priors.fit import fit_prior
+from modstat.results.comparison import LOG2_FOLD_CHANGE, LOG_ODDS_RATIO
 
 FamilyName: TypeAlias = Literal[
     "nb", "poisson", "quasipoisson", "binomial", "quasibinomial", "gaussian", "zip", "zinb"
 ]
+_UNITS = {"log": LOG2_FOLD_CHANGE, "logit": LOG_ODDS_RATIO}
 
 
 def glm(
@@ -189,4 +191,5 @@ def _fitted(model: Model, given: ModelInput, dispersions: Floats, robust: bool) 
         observations=observations,
         estimates=genes,
         notes=given.notes,
+        unit=_UNITS.get(model.distribution.link),
     )

@@ -62,6 +62,10 @@ class GlmFit(Fit[GlmMethod]):
     observations: Observations[Cells]
     estimates: Estimates
 
+    @property
+    def data(self) -> Dataset:
+        return self.observations.data
+
     def take(self, genes: Ints) -> Self:
         observations, estimates = self.observations.take(genes), self.estimates.take(genes)
         return replace(super().take(genes), observations=observations, estimates=estimates)

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from modstat.arrays import Floats, Ints, Mask
+from modstat.data.dataset import Dataset
 from modstat.design.hypothesis import Hypothesis
 from modstat.errors import ModstatError
 from modstat.linear.least_squares import Covariances
@@ -63,6 +64,10 @@ class LinearFit(Fit[LinearMethod]):
     @property
     def observations(self) -> Observations[Response]:
         return self.covariances.observations
+
+    @property
+    def data(self) -> Dataset:
+        return self.observations.data
 
     @property
     def mean(self) -> Floats:

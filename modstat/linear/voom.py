@@ -26,6 +26,7 @@ from modstat.models.intake import model_input
 from modstat.models.observations import Block, Observations
 from modstat.models.offsets import is_estimated
 from modstat.numerics.lowess import adaptive_span, lowess_curve
+from modstat.results.comparison import LOG2_FOLD_CHANGE
 
 # Offsets of fewer reads than this are taken as relative sizes.
 _SMALLEST_LIBRARY = 1000
@@ -128,7 +129,7 @@ def voom(
         noise = estimate_noise(weighted, plan, per_sample, sample_weights, correlation)
     fit = fit_linear(weighted, plan, noise, robust=robust, moderate=moderate, notes=given.notes)
     parts = {field.name: getattr(fit, field.name) for field in fields(fit)}
-    return VoomFit(**{**parts, "title": "voom"}, mean_variance=points)
+    return VoomFit(**{**parts, "title": "voom", "unit": LOG2_FOLD_CHANGE}, mean_variance=points)
 
 
 def _is_in_reads(offsets: Spread | None) -> bool:
@@ -188,6 +189,7 @@ class _LogCpm:
 
     def weighted(self, curve: Curve, q: Floats, block: Block) -> Response:
         """The block's parameters are the coordinates of a first fit."""
+        assert block.parameters is not None
         fitted = block.parameters @ q.T
         fitted += self.log_millions(block.offsets)
         weights = curve.weights(fitted)

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from modstat.arrays import Alternative, Floats, Ints, Mask
+from modstat.data.dataset import Dataset
 from modstat.data.threads import single_threaded_blas
 from modstat.data.types import Data, Sheet
 from modstat.design import questions
@@ -92,6 +93,13 @@ class Fit(ABC, Generic[Method]):
     moderation: Moderation
     # Lines for the summary of the fit and of its results.
     notes: tuple[str, ...] = ()
+    # Of an effect, where it is known.
+    unit: str | None = None
+
+    @property
+    @abstractmethod
+    def data(self) -> Dataset:
+        """The values as they were given, in the samples of the design."""
 
     @property
     def prior(self) -> Prior | None:
@@ -145,12 +153,12 @@ class Fit(ABC, Generic[Method]):
                 "threshold= and alternative= need a single effect, and this is a joint test. "
                 "Use compare(), or contrast() without joint=True."
             )
-        hypotheses = _distinctly_named(hypotheses)
+        hypotheses, formula = _distinctly_named(hypotheses), self.design.formula
         with np.errstate(all="ignore"), single_threaded_blas:
             tests = self._tests(hypotheses, options)
         return ModelResult(
             method=tests.name,
-            parts=tuple(tests.parts),
+            parts=tuple(p if p.effect is None else replace(p, unit=self.unit) for p in tests.parts),
             genes=self.genes,
             n_samples=len(self.design.samples),
             group_sizes=hypotheses[0].group_sizes,
@@ -159,6 +167,8 @@ class Fit(ABC, Generic[Method]):
             residual_df=self.residual_df,
             notes=self.notes + tests.notes,
             hypotheses={hypothesis.name: hypothesis for hypothesis in hypotheses},
+            data=self.data,
+            groups=formula.factors.get(options.factor or "") if formula else None,
             source=self,
             options=options,
         )
@@ -352,7 +362,7 @@ class ModelResult(Result):
         return self.source
 
     def __getstate__(self) -> dict[str, Any]:
-        return {**self.__dict__, "source": None}
+        return {**super().__getstate__(), "source": None}
 
     def _across(self, column: str) -> Floats:
         return np.column_stack([part.tested(getattr(part, column)) for part in self.parts])

@@ -37,7 +37,7 @@ def _df_with_log_spread(spread: float) -> float:
     return float(2 * half)
 
 
-def _natural_spline_basis(x: Floats, knots: Floats) -> Floats:
+def natural_spline_basis(x: Floats, knots: Floats) -> Floats:
     """Truncated cubics, combined so as to be linear beyond the end knots."""
     x, knots = ((values - knots[0]) / (knots[-1] - knots[0]) for values in (x, knots))
     beyond = np.maximum(x - knots[:, None], 0)
@@ -46,7 +46,7 @@ def _natural_spline_basis(x: Floats, knots: Floats) -> Floats:
     return np.vstack([np.ones_like(x), x, slopes[:-1] - slopes[-1]]).T
 
 
-def _spline_knots(covariate: Floats) -> Floats:
+def spline_knots(covariate: Floats) -> Floats:
     dimension = 1 + sum(len(covariate) >= enough for enough in (3, 6, 30))
     dimension = min(dimension, len(np.unique(covariate)))
     return np.unique(np.quantile(covariate, np.linspace(0, 1, dimension)))
@@ -65,11 +65,11 @@ def fit_moments(
         centre = logs.mean()
         residuals, dimension = logs - centre, 1
     else:
-        knots = _spline_knots(covariate)
-        basis = _natural_spline_basis(covariate, knots)
+        knots = spline_knots(covariate)
+        basis = natural_spline_basis(covariate, knots)
         coefficients, _, rank, _ = np.linalg.lstsq(basis, logs)
         residuals, dimension = logs - basis @ coefficients, int(rank)
-        centre = (basis if at is None else _natural_spline_basis(at, knots)) @ coefficients
+        centre = (basis if at is None else natural_spline_basis(at, knots)) @ coefficients
     excess = (
         np.square(residuals).sum() / (len(logs) - dimension) - per_distinct(log_spread, df).mean()
     )

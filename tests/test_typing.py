@@ -29,7 +29,9 @@ ms.lm("counts.csv", "~ sex")  # wrong
 def test_mypy_reports_the_wrong_lines_and_no_others(monkeypatch):
     api = pytest.importorskip("mypy.api")
     monkeypatch.chdir(Path(__file__).parents[1])
-    report = api.run(["--follow-imports=silent", "-c", SCRIPT])[0]
+    report = api.run(
+        ["--config-file=", "--ignore-missing-imports", "--follow-imports=silent", "-c", SCRIPT]
+    )[0]
     found = {int(line.split(":")[1]) for line in report.splitlines() if ": error:" in line}
     lines = enumerate(SCRIPT.splitlines(), start=1)
     assert found == {number for number, line in lines if line.endswith("# wrong")}, report

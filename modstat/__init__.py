@@ -5,6 +5,7 @@ from modstat.cells.pseudobulk import pseudobulk
 from modstat.data.dataset import Dataset
 from modstat.data.threads import get_threads, set_threads
 from modstat.errors import ModstatError, ModstatWarning
+from modstat.explore.batch import remove_batch
 from modstat.explore.pca import PCA, pca
 from modstat.generalised.api import glm
 from modstat.generalised.fit import GlmFit
@@ -24,7 +25,6 @@ from modstat.linear.voom import VoomFit, voom
 from modstat.models.fit import Fit, ModelResult
 from modstat.models.gene import GeneFit
 from modstat.permutation import SamResult, sam
-from modstat.prepare.batch import remove_batch
 from modstat.prepare.cpm import cpm, log_cpm
 from modstat.prepare.duplicates import average_duplicates
 from modstat.prepare.expression_filter import filter_by_expr

@@ -1,6 +1,7 @@
 """Removing batch effects, for display."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -17,7 +18,53 @@ from modstat.design.basis import span, unit_columns
 from modstat.design.design import build_design
 from modstat.design.formula import MAX_COLUMNS
 from modstat.errors import ModstatError, listing
-from modstat.numerics.nuisance import Nuisance
+from modstat.models.solver import Solver
+
+# Of vectors about 1 long: a length below this is rounding.
+_LOST = 1e-7
+
+
+@dataclass(frozen=True, eq=False)
+class Nuisance:
+    """y = Xβ + Zγ. Where a gene's samples leave γ open, the smallest γ is taken."""
+
+    # Of X and Z together.
+    solver: Solver
+    unwanted: Floats
+    # Samples × columns of Z: γ = y @ this, for a gene with no missing value.
+    estimator: Floats
+
+    @classmethod
+    def of(cls, kept: Floats, unwanted: Floats) -> "Nuisance":
+        """X has orthonormal columns that span a constant; both are samples × columns."""
+        apart = unwanted - kept @ (kept.T @ unwanted)
+        estimator = np.linalg.pinv(apart, 1e-9).T.astype(np.float64)
+        return cls(Solver(span(np.hstack([kept, unwanted]))), unwanted, estimator)
+
+    def _effects_with_gaps(self, genes: Floats) -> Floats:
+        solver, observed = self.solver, ~np.isnan(genes)
+        lost = solver.lost_directions(observed)
+        factor = solver.factorise(observed.astype(np.float64), lost)
+        to_effects = solver.q.T @ self.estimator
+        centred = np.nan_to_num(genes - np.fmin.reduce(genes, axis=1, keepdims=True))
+        effects = solver.coordinates(factor, centred) @ to_effects
+        if (directions := np.flatnonzero(lost.any(axis=0))).size:
+            # Moving along a lost direction, less its own fit, changes no observed cell.
+            fits = [solver.coordinates(factor, observed * solver.q[:, j]) for j in directions]
+            free = to_effects[directions] - np.stack(fits, axis=1) @ to_effects
+            _, lengths, axes = np.linalg.svd(free, full_matrices=False)
+            along = np.vecdot(axes, effects[:, None]) * (lengths > _LOST)
+            effects -= np.einsum("ga,gae->ge", along, axes)
+        return effects
+
+    def removed_from(self, block: Floats) -> Floats:
+        effects = (block - block[:, :1]) @ self.estimator
+        gapped = np.flatnonzero(np.isnan(effects).any(axis=1))
+        for start in range(0, len(gapped), self.solver.block_genes):
+            genes = gapped[start : start + self.solver.block_genes]
+            effects[genes] = self._effects_with_gaps(block[genes])
+        shifts = effects @ self.unwanted.T
+        return np.subtract(block, shifts, out=shifts)
 
 
 def _columns(

@@ -1,9 +1,9 @@
 """The one kind of result that every test returns."""
 
-from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from numbers import Integral
-from os import PathLike
+from os import PathLike, fspath
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -17,7 +17,7 @@ from modstat.errors import ModstatError, check_count, check_proportion, listing
 from modstat.numerics.priors.variance import Prior
 from modstat.results import display
 from modstat.results.comparison import Comparison
-from modstat.results.write import write_table
+from modstat.results.write import write_table, write_workbook
 
 
 class Default:
@@ -284,10 +284,11 @@ class Result:
         return self._with_annotation(table)
 
     def write(self, path: str | PathLike[str]) -> None:
-        """Save the table with the gene annotation, in input order.
+        """Save the table with the gene annotation and the comparison's name, in input order.
 
         The name's ending picks the format: ``.csv``, ``.tsv`` or ``.txt`` (each also with
-        ``.gz``), ``.xlsx`` or ``.parquet``. If writing fails, an earlier file stays as it was.
+        ``.gz``), ``.xlsx`` or ``.parquet``. A workbook has a sheet for each comparison. If
+        writing fails, an earlier file stays as it was.
 
         Examples
         --------
@@ -295,7 +296,15 @@ class Result:
         >>> len(pd.read_csv("golub.csv"))
         3051
         """
-        write_table(self.to_frame(), path)
+        if fspath(path).lower().endswith(".xlsx"):
+            write_workbook(self.sheets(), path)
+        else:
+            write_table(self.to_frame(), path)
+
+    def sheets(self) -> Iterator[tuple[str, pd.DataFrame]]:
+        """Each comparison's name, and its rows of `to_frame`."""
+        for position, name in enumerate(self.comparisons):
+            yield name, self[position].to_frame()
 
     def to_limma(self) -> pd.DataFrame:
         """The table under the column names of limma's topTable, in input order.

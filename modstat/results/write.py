@@ -1,13 +1,12 @@
 """Saving a table, so that its text stays text and a failure leaves the earlier file intact."""
 
 import gzip
-import math
-import re
+import os
+import secrets
 import shutil
-import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from functools import partial
-from os import PathLike
 from pathlib import Path
 from typing import IO, Any, cast
 
@@ -15,10 +14,14 @@ import numpy as np
 import pandas as pd
 
 from modstat.errors import ModstatError, listing, warn
+from modstat.results.workbook import write_sheets
 
-EXCEL_ROWS, EXCEL_COLUMNS, EXCEL_CHARACTERS = 1_048_576, 16_384, 32_767
-# What a spreadsheet would run or calculate. A strand (+), a genotype (-/-) and -1 are not.
-_FORMULA = re.compile(r"\s*([=@].|[+-].*[(|!]|[+-][\d.]+ *[-+*/^&])", re.DOTALL)
+Writer = Callable[[pd.DataFrame, IO[bytes]], None]
+
+# A spreadsheet calculates text that starts with one of these signs. A number is left alone, and
+# so are signs without a name or a call, such as a strand (+) or a genotype (-/-).
+_FORMULA = r"(?s)^\s*([=@].|[+-].*[\pL\pN(])"
+_NUMBER = r"^\s*[+-](\d+\.?\d*|\.\d+)([eE][+-]?\d+)?\s*$"
 
 
 def _with_named_ids(table: pd.DataFrame) -> pd.DataFrame:
@@ -34,40 +37,42 @@ def _flat(table: pd.DataFrame) -> pd.DataFrame:
     return _with_named_ids(table).reset_index(allow_duplicates=True)
 
 
-def _without_formulas(table: pd.DataFrame) -> pd.DataFrame:
-    """Delimited text has no types, so only an apostrophe keeps a formula from running."""
-    texts = [table.columns, *(cells for _, cells in table.items() if cells.dtype.kind == "O")]
-    quoted = {
-        text: f"'{text}"
-        for cells in texts
-        for text in cells.unique()
-        if isinstance(text, str) and _FORMULA.match(text)
-    }
-    if not quoted:
-        return table
-    warn(
-        f"A spreadsheet would take {listing(quoted)} for formulas, so they are written with an "
-        "apostrophe in front. Write .xlsx or .parquet to keep them exactly."
-    )
-    return table.astype(object).map(lambda cell: quoted.get(cell, cell)).rename(columns=quoted)
+def _as_arrow(cells: pd.Series, formulas: list[str]) -> Any:
+    """Floats as they are, which Arrow prints far faster than pandas, and the rest as text.
 
-
-def _as_arrow(cells: pd.Series) -> Any:
-    """Floats as they are, which Arrow prints far faster than pandas, and the rest as text."""
+    Delimited text has no types, so only an apostrophe keeps a formula from running. Those that
+    get one are added to `formulas`.
+    """
     import pyarrow as pa
+    from pyarrow import compute
 
     if cells.dtype == np.float64:
         return pa.array(cells, from_pandas=True)
-    return pa.array(cells.astype(str).mask(cells.isna()), pa.string(), from_pandas=True)
+    text = pa.array(cells.astype(str).mask(cells.isna()), pa.string(), from_pandas=True)
+    if cells.dtype.kind != "O":
+        return text
+    matches = partial(compute.match_substring_regex, text)
+    is_formula = compute.and_not(matches(_FORMULA), matches(_NUMBER))
+    if not compute.any(is_formula).as_py():
+        return text
+    formulas += text.filter(is_formula).unique().to_pylist()
+    return compute.if_else(is_formula, compute.binary_join_element_wise("'", text, ""), text)
 
 
 def write_delimited(table: pd.DataFrame, target: IO[bytes], separator: str) -> None:
     import pyarrow as pa
     from pyarrow import compute, csv
 
-    table = _without_formulas(_flat(table))
-    target.write(table[:0].to_csv(sep=separator, index=False, lineterminator="\n").encode())
-    columns = [_as_arrow(cells) for _, cells in table.items()]
+    table, formulas = _flat(table), list[str]()
+    names = _as_arrow(pd.Series(list(table.columns), dtype=object), formulas).to_pylist()
+    columns = [_as_arrow(cells, formulas) for _, cells in table.items()]
+    if formulas:
+        warn(
+            f"A spreadsheet would take {listing(formulas)} for formulas, so they are written with "
+            "an apostrophe in front. Write .xlsx or .parquet to keep them exactly."
+        )
+    header = pd.DataFrame(columns=names).to_csv(sep=separator, index=False, lineterminator="\n")
+    target.write(header.encode())
     needs_quotes = any(
         compute.any(compute.match_substring_regex(column, f'["\r\n{separator}]')).as_py()
         for column in columns
@@ -78,54 +83,19 @@ def write_delimited(table: pd.DataFrame, target: IO[bytes], separator: str) -> N
     csv.write_csv(pa.table(columns, names=list(map(str, range(len(columns))))), target, options)
 
 
-def _write_text(table: pd.DataFrame, path: Path, separator: str) -> None:
-    is_packed = path.suffix.lower() == ".gz"
+def _write_packed(table: pd.DataFrame, target: IO[bytes], separator: str) -> None:
     # Higher levels take several times as long, and gain little on digits.
-    with gzip.open(path, "wb", compresslevel=1) if is_packed else path.open("wb") as file:
+    with gzip.GzipFile("", "wb", compresslevel=1, fileobj=target) as file:
         write_delimited(table, cast(IO[bytes], file), separator)
 
 
-def _write_cell(sheet: Any, row: int, column: int, value: Any) -> None:
-    if isinstance(value, bool):
-        sheet.write_boolean(row, column, value)
-    elif isinstance(value, int | float) and math.isfinite(value):
-        sheet.write_number(row, column, value)
-    elif not pd.isna(value):
-        if len(text := str(value)) > EXCEL_CHARACTERS:
-            raise ModstatError(
-                f"Row {row + 1}, column {column + 1} has {len(text):,} characters, but an Excel "
-                f"cell holds {EXCEL_CHARACTERS:,}. Write .csv or .parquet."
-            )
-        sheet.write_string(row, column, text)
+def _write_workbook(table: pd.DataFrame, target: IO[bytes]) -> None:
+    write_sheets([("Sheet1", _flat(table))], target)
 
 
-def _write_workbook(table: pd.DataFrame, path: Path) -> None:
-    import xlsxwriter
-
-    if len(table) >= EXCEL_ROWS or table.shape[1] >= EXCEL_COLUMNS:
-        raise ModstatError(
-            f"The table has {len(table):,} rows and {table.shape[1]:,} columns, but a worksheet "
-            f"holds {EXCEL_ROWS - 1:,} and {EXCEL_COLUMNS - 1:,}. Write .csv or .parquet."
-        )
-    table = _flat(table)
-    options = {"constant_memory": True, "tmpdir": path.parent}
+def _write_parquet(table: pd.DataFrame, target: IO[bytes]) -> None:
     try:
-        with xlsxwriter.Workbook(path, options) as book:
-            sheet = book.add_worksheet()
-            sheet.freeze_panes(1, 1)
-            sheet.set_column(0, table.shape[1] - 1, 14)
-            for column, name in enumerate(table.columns):
-                _write_cell(sheet, 0, column, name)
-            for row, values in enumerate(table.itertuples(index=False, name=None), start=1):
-                for column, value in enumerate(values):
-                    _write_cell(sheet, row, column, value)
-    except xlsxwriter.exceptions.FileCreateError as error:
-        raise error.args[0] from None
-
-
-def _write_parquet(table: pd.DataFrame, path: Path) -> None:
-    try:
-        _with_named_ids(table).rename(columns=str).to_parquet(path, index=True)
+        _with_named_ids(table).rename(columns=str).to_parquet(target, index=True)
     except (TypeError, ValueError) as error:
         raise ModstatError(
             f"Parquet needs distinct column names and one type in each column ({error}). "
@@ -133,37 +103,71 @@ def _write_parquet(table: pd.DataFrame, path: Path) -> None:
         ) from error
 
 
-_WRITERS: dict[str, Callable[[pd.DataFrame, Path], None]] = {
-    **dict.fromkeys((".csv", ".csv.gz"), partial(_write_text, separator=",")),
-    **dict.fromkeys((".tsv", ".tsv.gz", ".txt", ".txt.gz"), partial(_write_text, separator="\t")),
+_SEPARATORS = {".csv": ",", ".tsv": "\t", ".txt": "\t"}
+_WRITERS: dict[str, Writer] = {
+    **{end: partial(write_delimited, separator=sign) for end, sign in _SEPARATORS.items()},
+    **{f"{end}.gz": partial(_write_packed, separator=sign) for end, sign in _SEPARATORS.items()},
     ".xlsx": _write_workbook,
     ".parquet": _write_parquet,
 }
 
 
-def writer_for(path: Path) -> Callable[[pd.DataFrame, Path], None]:
-    """The writer that the name asks for, if the folder exists."""
+def check_writable(path: Path) -> None:
+    """Refuse a missing folder, and a protected file, which a move would replace regardless."""
     if not path.parent.is_dir():
         raise ModstatError(f"Cannot write {path}: there is no folder {path.parent}. Create it.")
+    if path.is_dir():
+        raise ModstatError(f"Cannot write {path}: it is a folder. Give the name of a file.")
+    if path.exists() and not (path.stat().st_mode & 0o222 and os.access(path, os.W_OK)):
+        raise ModstatError(
+            f"Cannot write {path}: the file is write-protected. Choose another name, or make it "
+            "writable."
+        )
+
+
+def writer_for(path: Path) -> Writer:
+    """The writer that the name asks for, if the file can be written."""
+    check_writable(path)
     for ending, writer in _WRITERS.items():
         if path.name.lower().endswith(ending):
             return writer
     raise ModstatError(f"The format of {path.name!r} is not known. End it in {listing(_WRITERS)}.")
 
 
-def write_table(table: pd.DataFrame, path: str | PathLike[str]) -> None:
-    """Write beside `path`, and move the finished file into place."""
+@contextmanager
+def replacing(path: str | os.PathLike[str]) -> Iterator[IO[bytes]]:
+    """A new file beside `path`, which takes its place once it is complete."""
     given = Path(path).expanduser()
-    writer, target = writer_for(given), given.resolve()
+    check_writable(given)
+    target = given.resolve()
+    # Not tempfile's, whose files and folders only their owner may read.
+    draft = target.with_name(f".modstat-{secrets.token_hex(8)}")
     try:
-        with tempfile.TemporaryDirectory(prefix=".modstat-", dir=target.parent) as folder:
-            draft = Path(folder, given.name)
-            writer(table, draft)
-            if target.is_file():
-                shutil.copymode(target, draft)
+        try:
+            with draft.open("xb") as file:
+                if target.is_file():
+                    shutil.copymode(target, draft)
+                yield file
             draft.replace(target)
+        finally:
+            draft.unlink(missing_ok=True)
     except OSError as error:
         raise ModstatError(
             f"Cannot write {given}: {error.strerror or error}. Any earlier file is intact. Close "
             "it in other programs, or choose another place."
         ) from error
+
+
+def write_table(table: pd.DataFrame, path: str | os.PathLike[str]) -> None:
+    """Save `table`, with its index, in the format that the name asks for."""
+    writer = writer_for(Path(path).expanduser())
+    with replacing(path) as file:
+        writer(table, file)
+
+
+def write_workbook(
+    sheets: Iterable[tuple[str, pd.DataFrame]], path: str | os.PathLike[str]
+) -> None:
+    """Save each (name, table) as a sheet, with its index."""
+    with replacing(path) as file:
+        write_sheets([(name, _flat(table)) for name, table in sheets], file)

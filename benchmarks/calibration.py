@@ -1,18 +1,21 @@
-"""Simulate the type I error, realised FDR and power of every default test.
+"""Measure the type I error, realised FDR and power of every default test.
 
-Usage: python -m benchmarks.calibration [FAMILY ...]    modules of benchmarks/simulations
+Usage: python -m benchmarks.calibration [real] [FAMILY ...] [--cohorts FOLDER] [--methods ...]
+
+"real" is random splits of real cohorts, and a family is a module of benchmarks/simulations.
 """
 
+import argparse
 import importlib
 import pkgutil
-import sys
 from collections.abc import Iterable
 from dataclasses import astuple, dataclass
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
-from benchmarks import simulations
+from benchmarks import cohorts, simulations
 
 
 @dataclass(frozen=True)
@@ -48,13 +51,46 @@ class Row:
         return f"| {' | '.join([test, setting, *cells])} |"
 
 
-def main(families: list[str]) -> None:
+def simulated(families: list[str]) -> None:
     print("| Test | Setting | Error at 0.05 | Error at 0.001 | Realised FDR | Power |")
     print("|---|---|---|---|---|---|")
-    for name in families or [module.name for module in pkgutil.iter_modules(simulations.__path__)]:
+    for name in families:
         for row in importlib.import_module(f"{simulations.__name__}.{name}").rows():
             print(row, flush=True)
 
 
+def real(given: argparse.Namespace) -> None:
+    print("| Cohort | Method | Design | Any | FDR | Power | Calls |")
+    print("|---|---|---|---|---|---|---|")
+    for cohort in cohorts.cohorts(given.cohorts):
+        if given.only and cohort.name not in given.only:
+            continue
+        known = cohorts.ON_COUNTS if cohort.is_counts else cohorts.ON_LOGS
+        for name in filter(known.__contains__, given.methods):
+            for design in given.designs:
+                found = cohorts.rates(known[name], cohort, design, given.splits, given.filtered)
+                if found:
+                    print(f"| {cohort.name} | {name} | {design} | {found} |", flush=True)
+
+
+def main() -> None:
+    families = [module.name for module in pkgutil.iter_modules(simulations.__path__)]
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    add = parser.add_argument
+    add("parts", nargs="*", help=f"of real, {', '.join(families)}; by default all")
+    add("--cohorts", type=Path, help="a folder of count tables, besides the bundled cohorts")
+    add("--only", nargs="+", help="the names of the cohorts to use")
+    add("--methods", nargs="+", choices=cohorts.ON_COUNTS, default=cohorts.DEFAULT_METHODS)
+    add("--designs", nargs="+", default=cohorts.DESIGNS, help="such as 4v12, 6v6+z or leverage")
+    add("--splits", type=int, default=200, help="null splits; half as many get signal")
+    add("--unfiltered", dest="filtered", action="store_false", help="keep genes with low counts")
+    given = parser.parse_args()
+    parts = given.parts or ["real", *families]
+    if "real" in parts:
+        real(given)
+    if asked := [part for part in parts if part != "real"]:
+        simulated(asked)
+
+
 if __name__ == "__main__":
-    main(sys.argv[1:])
+    main()

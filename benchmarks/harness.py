@@ -91,7 +91,7 @@ writeBin(c(median(times), as.numeric(answer)), "answer.bin")
 """
 
 
-def in_r(packages: str, code: str, **inputs: np.ndarray) -> Contender:
+def in_r(packages: str, code: str, repeats: int = MAX_REPEATS, **inputs: np.ndarray) -> Contender:
     """Time R `code`, whose value is the answer, inside R. `inputs` become numeric variables."""
 
     def contender() -> Timing:
@@ -109,7 +109,7 @@ def in_r(packages: str, code: str, **inputs: np.ndarray) -> Contender:
                 packages=packages,
                 inputs="\n".join(lines),
                 code=code,
-                repeats=MAX_REPEATS,
+                repeats=repeats,
                 seconds=SECONDS_PER_CONTENDER,
             )
             Path(folder, "job.R").write_text(script)

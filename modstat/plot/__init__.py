@@ -1,14 +1,12 @@
 """Plots. Each takes an optional `ax` and returns the matplotlib Axes that it drew on."""
 
-from modstat.plot.components import pca
-from modstat.plot.distributions import distributions
 from modstat.plot.effects import mean_difference, volcano
 from modstat.plot.gene import gene, residuals
 from modstat.plot.heatmap import heatmap
 from modstat.plot.p_values import p_histogram, qq
 from modstat.plot.sam import sam, sam_fdr
-from modstat.plot.trends import dispersion, mean_variance
-from modstat.plot.variances import shrinkage
+from modstat.plot.samples import distributions, pca
+from modstat.plot.variances import dispersion, mean_variance, shrinkage
 
 __all__ = [
     "dispersion",

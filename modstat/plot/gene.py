@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Hashable
+from dataclasses import dataclass
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
-from modstat.arrays import Floats, Ints
+from modstat.arrays import Floats, Ints, Mask
 from modstat.data.blocks import map_blocks
 from modstat.data.dataset import Dataset
 from modstat.data.intake import as_dataset
@@ -16,10 +18,10 @@ from modstat.data.labels import Factor, sample_column, sample_numbers
 from modstat.errors import ModstatError, listing
 from modstat.generalised.fit import GlmFit
 from modstat.linear.fit import LinearFit
+from modstat.linear.voom import VoomFit
 from modstat.plot import style
 from modstat.plot.callouts import call_out
 from modstat.plot.choice import fit_behind, gene_names, named_rows
-from modstat.plot.gene_model import GeneModel
 from modstat.plot.grouping import colour_legend, colours_of, grouping, is_quantity, name_ticks
 from modstat.results.result import Result
 
@@ -31,6 +33,55 @@ _CURVE_POINTS = 80
 _LEVEL_WIDTH = 0.7
 _NAMED_RESIDUALS = 3
 _MAX_LEVEL_TEXT = 50
+
+
+@dataclass(frozen=True, eq=False)
+class _GeneModel:
+    """Counts are put on a library of typical size, so that samples can be compared."""
+
+    fit: LinearFit | GlmFit
+    position: int
+
+    @property
+    def _is_count(self) -> bool:
+        return isinstance(self.fit, GlmFit) and self.fit.model.family.is_count
+
+    @property
+    def unit(self) -> str:
+        if isinstance(self.fit, VoomFit):
+            return "log₂ counts per million"
+        if self._is_count:
+            return "Count in a library of typical size"
+        is_proportion = isinstance(self.fit, GlmFit) and self.fit.model.family.is_proportion
+        return "Proportion" if is_proportion else "Expression"
+
+    @cached_property
+    def _alone(self) -> LinearFit | GlmFit:
+        return self.fit.take(np.array([self.position]))
+
+    def observed_and_fitted(self) -> tuple[Floats, Floats]:
+        gene, design = self._alone.gene(), self.fit.design
+        observed, fitted = gene.observed.to_numpy(), gene.fitted.to_numpy()
+        if not self._is_count:
+            return observed, fitted
+        sheet = design.formula.frame if design.formula else design.to_frame()
+        typical = self._alone.predict(sheet).to_numpy()[0]
+        return observed * np.divide(
+            typical, fitted, np.ones_like(fitted), where=fitted > 0
+        ), typical
+
+    def is_covariate(self, name: object) -> bool:
+        formula = self.fit.design.formula
+        return formula is not None and name in formula.frame and name not in formula.factors
+
+    def curve(self, name: str, grid: Floats, samples: Mask) -> Floats:
+        """The mean prediction for these samples, were their covariate `name` at each value."""
+        assert self.fit.design.formula is not None
+        sheet = self.fit.design.formula.frame[samples]
+        copies = sheet.take(np.tile(np.arange(len(sheet)), len(grid))).reset_index(drop=True)
+        copies[name] = np.repeat(grid, len(sheet))
+        predicted = self._alone.predict(copies).to_numpy().reshape(len(grid), -1)
+        return pd.DataFrame(predicted).mean(axis=1).to_numpy()
 
 
 def _one_gene(genes: pd.DataFrame, gene: Hashable, names: str | None) -> tuple[int, str]:
@@ -72,7 +123,7 @@ def _side_by_side(ax: Axes, levels: Factor, groups: Factor, fitted: Floats) -> F
     return x
 
 
-def _draw_curves(ax: Axes, model: GeneModel, name: str, x: Floats, groups: Factor) -> None:
+def _draw_curves(ax: Axes, model: _GeneModel, name: str, x: Floats, groups: Factor) -> None:
     for code, colour in enumerate(colours_of(groups)):
         members = groups.codes == code
         grid = np.linspace(x[members].min(), x[members].max(), _CURVE_POINTS)
@@ -131,7 +182,7 @@ def gene(
     is_fit = isinstance(fit, LinearFit | GlmFit)
     data = _sheet_of(fit, samples) if is_fit else as_dataset(data, samples, layer)
     position, title = _one_gene(data.genes, gene, names)
-    model = GeneModel(fit, position) if is_fit else None
+    model = _GeneModel(fit, position) if is_fit else None
     if model:
         y, fitted = model.observed_and_fitted()
     else:

@@ -1,6 +1,7 @@
 """The design of a model, from a formula or a matrix, aligned with the data's samples."""
 
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -10,10 +11,17 @@ from modstat.arrays import Floats, Ints, Mask
 from modstat.data.align import align_table, is_positional
 from modstat.data.dataset import Dataset
 from modstat.data.labels import Factor, complete_samples, sample_column
-from modstat.design import spelling
+from modstat.data.types import DesignLike, MissingSamples
 from modstat.design.basis import Basis
-from modstat.design.formula import MAX_COLUMNS, Formula, parse_terms
+from modstat.design.formula import Formula, read_variables
+from modstat.design.parsing import MAX_COLUMNS, parse, term_name, variables_of
+from modstat.design.random_terms import RandomTerm, check_identified, random_terms
 from modstat.errors import ModstatError, listing
+
+# Beyond these sizes, the squares in a fit overflow or vanish.
+_SMALLEST, _LARGEST = 1e-100, 1e100
+# A covariate is far from zero if it lies this many times its range away.
+_FAR = 10
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,6 +36,8 @@ class Design:
         The names of the coefficients.
     samples : Index
         The ids of the samples in use.
+    random : tuple of RandomTerm
+        The random terms, such as ``(1 | subject)``.
     """
 
     matrix: Floats
@@ -38,8 +48,27 @@ class Design:
     # Where those samples stand in the data; `None` if all are used.
     kept: Ints | None = None
     formula: Formula | None = None
-    # The subjects of `(1 | subject)`.
-    blocks: Factor | None = None
+    random: tuple[RandomTerm, ...] = ()
+
+    @property
+    def blocks(self) -> Factor | None:
+        """The subjects of `(1 | subject)`, for a method that takes no other random term."""
+        if not self.random:
+            return None
+        if len(self.random) > 1 or not self.random[0].is_intercept:
+            raise ModstatError(
+                f"This fit cannot take {' + '.join(term.text for term in self.random)}. Only one "
+                "random intercept can be added: no random slopes, and no nested or crossed terms. "
+                "Put other factors in as fixed terms, such as C(batch)."
+            )
+        return self.random[0].groups
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        """Lines for a summary: numbers that were meant as labels should not pass unseen."""
+        if self.formula is None or not (slopes := self.formula.slopes):
+            return ()
+        return (f"Taken as slopes, not as labels: {listing(slopes, 20)}",)
 
     @property
     def residual_df(self) -> int:
@@ -54,10 +83,13 @@ class Design:
 
     def check_residual_df(self) -> None:
         if self.residual_df < 1:
+            factors = self.formula.factors.values() if self.formula else ()
+            ids = [factor.name for factor in factors if len(factor.levels) == len(self.matrix)]
             raise ModstatError(
                 f"The design has {self.basis.rank} independent columns for {len(self.matrix)} "
                 "samples, which leaves no residual degrees of freedom to estimate the variance. "
-                "Drop a term, or add replicates."
+                + (f"Each sample has a level of {listing(ids)} to itself. " if ids else "")
+                + "Drop a term, or add replicates."
             )
 
     def term_names(self, columns: Mask) -> list[str]:
@@ -65,7 +97,7 @@ class Design:
         if self.formula is None:
             return [name for name, chosen in zip(self.columns, columns, strict=True) if chosen]
         return [
-            ":".join(ingredient.expression for ingredient in term) or "Intercept"
+            term_name(term)
             for term, positions in self.formula.terms.items()
             if columns[positions].any()
         ]
@@ -75,19 +107,19 @@ class Design:
         if isinstance(new_samples, pd.Series) and not is_positional(new_samples.index):
             new_samples = new_samples.to_frame().T
         if self.formula is None and not isinstance(new_samples, pd.DataFrame | dict):
-            table = _matrix_frame(np.atleast_2d(new_samples))
+            table = _matrix_frame(np.atleast_2d(_rectangular(new_samples)))
             if table.shape[1] != len(self.columns):
                 raise ModstatError(f"New design rows need {len(self.columns)} columns each.")
-            return _finite(table), table.index
+            return _numbers(table), table.index
         sheet = _new_sheet(new_samples)
-        needed = list(self.columns if self.formula is None else self.formula.frame.columns)
+        needed = list(self.columns if self.formula is None else self.formula.variables)
         if absent := [name for name in needed if name not in sheet.columns]:
             raise ModstatError(f"The new samples lack the columns {listing(absent)}. Add them.")
         if self.formula is None:
-            return _finite(sheet[needed]), sheet.index
-        coded = {name: self.formula.coded(name, sheet[name]) for name in needed}
+            return _numbers(sheet[needed]), sheet.index
+        coded = {name: self.formula.variables[name].coded(sheet[name]) for name in needed}
         rows = self.formula.rows(coded, len(sheet))
-        return _finite(pd.DataFrame(rows, sheet.index, list(self.columns))), sheet.index
+        return _finite(rows, sheet.index, self.columns), sheet.index
 
 
 def _new_sheet(new_samples: Any) -> pd.DataFrame:
@@ -101,7 +133,7 @@ def _new_sheet(new_samples: Any) -> pd.DataFrame:
         raise ModstatError(f"Pass the new samples as a DataFrame, a row each: {error}") from error
 
 
-def _finite(table: pd.DataFrame) -> Floats:
+def _numbers(table: pd.DataFrame) -> Floats:
     try:
         matrix = np.array(table.to_numpy(dtype=np.float64, na_value=np.nan), order="C")
     except (TypeError, ValueError) as error:
@@ -109,10 +141,14 @@ def _finite(table: pd.DataFrame) -> Floats:
             f"A design matrix holds only numbers ({error}). To code labels, pass a formula such "
             'as "~ group" and the sheet as samples=.'
         ) from error
+    return _finite(matrix, table.index, table.columns)
+
+
+def _finite(matrix: Floats, samples: pd.Index, columns: Sequence[str]) -> Floats:
     if (wrong := ~np.isfinite(matrix)).any():
         raise ModstatError(
-            f"The design columns {listing(table.columns[wrong.any(axis=0)])} are not finite for "
-            f"the samples {listing(table.index[wrong.any(axis=1)])}, as from the log of zero. "
+            f"The design columns {listing(pd.Index(columns)[wrong.any(axis=0)])} are not finite "
+            f"for the samples {listing(samples[wrong.any(axis=1)])}, as from the log of zero. "
             "Correct the values, or drop those samples."
         )
     return matrix
@@ -137,13 +173,15 @@ def _matrix_frame(given: Any) -> pd.DataFrame:
 
 
 def _rectangular(given: Any) -> np.ndarray:
+    """A masked cell is missing, whatever lies under the mask."""
     try:
-        return np.asarray(given)
+        array = np.ma.asarray(given)
     except ValueError as error:
         raise ModstatError(f"The design is not a rectangular matrix: {error}") from error
+    return np.asarray(array.astype(object).filled(np.nan) if np.ma.is_masked(array) else array)
 
 
-def _complete(columns: list[pd.Series], missing_samples: str) -> Ints | None:
+def _complete(columns: list[pd.Series], missing_samples: MissingSamples) -> Ints | None:
     complete = complete_samples(columns, missing_samples)
     if not columns or complete.all():
         return None
@@ -155,16 +193,45 @@ def _complete(columns: list[pd.Series], missing_samples: str) -> Ints | None:
     return np.flatnonzero(complete)
 
 
-def _assemble(table: pd.DataFrame, text: str, kept: Ints | None, **parts: Any) -> Design:
-    matrix = _finite(table)
-    if not matrix.any():
-        raise ModstatError(f"The design ({text}) has no column that is not zero. Add a term.")
+def _basis(matrix: Floats, columns: Sequence[str], text: str) -> Basis:
     if matrix.shape[1] > MAX_COLUMNS:
         raise ModstatError(
             f"The design has {matrix.shape[1]:,} columns, and the limit is {MAX_COLUMNS:,}. "
             "Drop some terms."
         )
-    return Design(matrix, tuple(table.columns), table.index, Basis.of(matrix), text, kept, **parts)
+    sizes = np.maximum(matrix.max(axis=0, initial=0), -matrix.min(axis=0, initial=0))
+    if not sizes.any():
+        raise ModstatError(f"The design ({text}) has no column that is not zero. Add a term.")
+    if (wrong := (sizes > _LARGEST) | ((sizes > 0) & (sizes < _SMALLEST))).any():
+        raise ModstatError(
+            f"The design columns {listing(pd.Index(columns)[wrong])} are too large or too small "
+            f"to fit: the limits are {_SMALLEST:g} and {_LARGEST:g}. Change their unit."
+        )
+    return Basis.of(matrix)
+
+
+def _check_nothing_rounded_away(
+    basis: Basis, covariates: dict[str, Floats], rebuild: Callable[[dict[str, Floats]], Floats]
+) -> None:
+    """Refuse columns that seem redundant only because a covariate is far from zero.
+
+    With t near 2·10⁷, t² is a straight line in t to 13 digits, and the curve would be dropped.
+    """
+    if basis.rank == len(basis.lengths):
+        return
+    moved = {}
+    for name, values in covariates.items():
+        spread, size = np.ptp(values), np.abs(values).max()
+        if 8 * np.spacing(size) < spread < size / _FAR:
+            moved[name] = values - values.min() + spread
+    if moved and np.isfinite(near := rebuild(moved)).all() and Basis.of(near).rank > basis.rank:
+        name = next(iter(moved))
+        raise ModstatError(
+            f"The values of {listing(moved)} vary so little beside their size that part of the "
+            f"design is lost to rounding. Subtract a typical value, such as "
+            f"{np.median(covariates[name]):.10g} from {name!r}, before taking powers or products; "
+            f"in a formula, write center({name}) or poly({name}, 2)."
+        )
 
 
 def _check_not_labels(vector: pd.Series) -> None:
@@ -178,7 +245,7 @@ def _check_not_labels(vector: pd.Series) -> None:
         )
 
 
-def _from_matrix(data: Dataset, given: Any, missing_samples: str) -> Design:
+def _from_matrix(data: Dataset, given: Any, missing_samples: MissingSamples) -> Design:
     table = _matrix_frame(given)
     if np.ndim(given) == 1:
         _check_not_labels(table.iloc[:, 0])
@@ -191,7 +258,14 @@ def _from_matrix(data: Dataset, given: Any, missing_samples: str) -> Design:
     table = table.set_axis(data.samples.index)
     gaps = np.flatnonzero(pd.isna(table.to_numpy()).any(axis=0))
     kept = _complete([table.iloc[:, position] for position in gaps], missing_samples)
-    return _assemble(table if kept is None else table.iloc[kept], "a matrix", kept)
+    table = table if kept is None else table.iloc[kept]
+    matrix, columns = _numbers(table), tuple(table.columns)
+    basis, named = _basis(matrix, columns, "a matrix"), dict(zip(columns, matrix.T, strict=True))
+    if basis.constant is not None:
+        _check_nothing_rounded_away(
+            basis, named, lambda moved: np.column_stack(list((named | moved).values()))
+        )
+    return Design(matrix, columns, table.index, basis, "a matrix", kept)
 
 
 def _sheet_column(data: Dataset, name: str) -> pd.Series:
@@ -204,31 +278,46 @@ def _sheet_column(data: Dataset, name: str) -> pd.Series:
     )
 
 
-def _from_formula(data: Dataset, given: str, missing_samples: str) -> Design:
-    known = [name for name in data.samples.columns if isinstance(name, str)]
-    text, subject = spelling.split_random_term(spelling.respell(given, known))
-    terms = parse_terms(text, known)
-    read = dict.fromkeys(name for term in terms for part in term for name in part.variables)
-    # In the sheet's order, so that no label depends on the order of the terms.
-    used = sorted(read, key=lambda name: known.index(name) if name in known else -1)
-    columns = {name: _sheet_column(data, name) for name in [*used, *filter(None, [subject])]}
-    kept = _complete(list(columns.values()), missing_samples)
-    sheet = pd.DataFrame(columns, data.samples.index)
-    sheet = sheet if kept is None else sheet.iloc[kept]
-    formula = Formula.of(text, terms, sheet[used] if subject else sheet)
-    return _assemble(
-        pd.DataFrame(formula.matrix, sheet.index, list(formula.columns)),
-        given.strip(),
-        kept,
-        formula=formula,
-        blocks=Factor.of(sheet[subject]) if subject else None,
-    )
+def _with_covariates(formula: Formula, moved: dict[str, Floats]) -> Floats:
+    variables = {
+        name: replace(variable, values=moved.get(name, variable.values))
+        for name, variable in formula.variables.items()
+    }
+    try:
+        return Formula.of(list(formula.terms), variables, formula.n_samples).rows()
+    except ModstatError:  # Such as knots that are no longer inside the range.
+        return formula.rows()
 
 
-def build_design(data: Dataset, given: Any, missing_samples: str = "error") -> Design:
+def _from_formula(data: Dataset, text: str, missing_samples: MissingSamples) -> Design:
+    known = tuple(name for name in data.samples.columns if isinstance(name, str))
+    fixed, bars = parse(text, known)
+    read = variables_of([*fixed, *(term for bar in bars for term in bar.effects)])
+    read += [name for bar in bars for name in bar.grouping]
+    read.sort(key=lambda name: known.index(name) if name in known else -1)
+    sheet = {name: _sheet_column(data, name) for name in read}
+    samples = data.samples.index
+    if (kept := _complete(list(sheet.values()), missing_samples)) is not None:
+        sheet, samples = {name: column.iloc[kept] for name, column in sheet.items()}, samples[kept]
+    formula = Formula.of(fixed, read_variables(fixed, sheet), len(samples))
+    matrix = _finite(formula.rows(), samples, formula.columns)
+    basis = _basis(matrix, formula.columns, text)
+    covariates = {name: v.values for name, v in formula.variables.items() if v.factor is None}
+    _check_nothing_rounded_away(basis, covariates, lambda moved: _with_covariates(formula, moved))
+    random = tuple(term for bar in bars for term in random_terms(bar, sheet))
+    design = Design(matrix, formula.columns, samples, basis, text, kept, formula, random)
+    if random:
+        design.check_residual_df()
+        check_identified(random, basis, design.term_names)
+    return design
+
+
+def build_design(
+    data: Dataset, given: DesignLike, missing_samples: MissingSamples = "error"
+) -> Design:
     """The design of a formula or matrix. Fit it to `data.view(samples=design.kept)`."""
     if not isinstance(given, str):
         return _from_matrix(data, given, missing_samples)
     if not given.strip(" ~"):
         raise ModstatError('The formula is empty. Write "~ group", or "~ 1" for the mean alone.')
-    return _from_formula(data, given, missing_samples)
+    return _from_formula(data, given.strip(), missing_samples)

@@ -1,15 +1,18 @@
 """A question about a design, as contrasts that are known to be estimable."""
 
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
 
 from modstat.arrays import Floats
+from modstat.data.labels import Factor
 from modstat.design.basis import span
 from modstat.design.design import Design
 from modstat.errors import ModstatError, listing
 
+# Each holds several numbers for every gene.
+MAX_COMPARISONS = 5_000
 _INVOLVED = 1e-6
 
 
@@ -31,6 +34,13 @@ class Hypothesis:
     vectors: Floats
     joint: bool
     group_sizes: Mapping[str, int] = field(default_factory=dict)
+    # If it compares levels of one factor: that factor within the stratum, and those levels.
+    compared: tuple[Factor, Sequence[Hashable]] | None = None
+
+    @property
+    def groups(self) -> Factor | None:
+        """The samples compared, the reference first; all others have the code -1."""
+        return self.compared and self.compared[0].keep(self.compared[1])
 
     @classmethod
     def of(
@@ -51,6 +61,33 @@ class Hypothesis:
         check_estimable(design, contrasts, repr(name))
         vectors = design.basis.vectors(contrasts)
         return cls(name, contrasts, span(vectors) if joint else vectors, joint, group_sizes or {})
+
+    @classmethod
+    def each(
+        cls,
+        design: Design,
+        names: Sequence[str],
+        contrasts: Floats,
+        group_sizes: Mapping[str, int] | None = None,
+    ) -> list["Hypothesis"]:
+        """`of` for each column, in one matrix product."""
+        for wrong in np.flatnonzero(
+            ~(contrasts.any(axis=0) & design.basis.is_estimable(contrasts))
+        ):
+            cls.of(design, names[wrong], contrasts[:, wrong])
+        vectors = design.basis.vectors(contrasts)
+        return [
+            cls(name, contrasts[:, [i]], vectors[:, [i]], False, group_sizes or {})
+            for i, name in enumerate(names)
+        ]
+
+
+def check_how_many(count: int, remedy: str) -> None:
+    if count > MAX_COMPARISONS:
+        raise ModstatError(
+            f"This question makes {count:,} comparisons, and the limit is {MAX_COMPARISONS:,}. "
+            + remedy
+        )
 
 
 def check_estimable(design: Design, contrasts: Floats, what: str) -> None:

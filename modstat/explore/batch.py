@@ -16,7 +16,7 @@ from modstat.data.scale import check_logged
 from modstat.data.threads import single_threaded_blas
 from modstat.design.basis import span, unit_columns
 from modstat.design.design import build_design
-from modstat.design.formula import MAX_COLUMNS
+from modstat.design.parsing import MAX_COLUMNS
 from modstat.errors import ModstatError, listing
 from modstat.models.solver import Solver
 
@@ -117,7 +117,7 @@ def _kept_columns(data: Dataset, keep: Any, missing_samples: str) -> pd.DataFram
         labels = labels[complete_samples([labels], missing_samples)]
         return pd.DataFrame(_indicators(labels), labels.index).reindex(data.samples.index)
     design = build_design(data, keep, missing_samples)
-    if design.blocks is not None:
+    if design.random:
         raise ModstatError(f"keep={keep!r} has a random term. Give only the effects to keep.")
     return design.to_frame().reindex(data.samples.index)
 

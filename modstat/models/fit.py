@@ -13,10 +13,10 @@ from modstat.data.dataset import Dataset
 from modstat.data.threads import single_threaded_blas
 from modstat.data.types import Data, Sheet
 from modstat.design import questions
-from modstat.design.contrasts import written_contrasts
+from modstat.design.contrasts import WrittenContrasts, written_contrasts
 from modstat.design.design import Design
 from modstat.design.hypothesis import Hypothesis, check_estimable
-from modstat.design.terms import whole_terms
+from modstat.design.questions import At, Levels, References, Within
 from modstat.errors import ModstatError, check_choice, check_flags, check_proportion, listing
 from modstat.models import decide
 from modstat.models.coverage import Coverage
@@ -32,8 +32,6 @@ from modstat.results.result import Result
 # The names of a model's tests, as a `Literal`.
 Method = TypeVar("Method", bound=str)
 NewSamples = Sheet | Data | Mapping[str, object] | Sequence[Mapping[str, object]]
-WrittenContrast = str | Data | Mapping[str, float] | Mapping[Hashable, float]
-WrittenContrasts = WrittenContrast | Sequence[str] | Mapping[str, WrittenContrast]
 
 
 class Options(NamedTuple):
@@ -176,11 +174,12 @@ class Fit(ABC, Generic[Method]):
     def compare(
         self,
         factor: str,
-        level: Hashable | Sequence[Hashable] = None,
+        level: Levels = None,
         reference: Hashable = None,
-        within: str | Sequence[str] | None = None,
+        within: Within = None,
         *,
-        at: Mapping[str, object] | None = None,
+        at: At = None,
+        all_pairs: bool = False,
         threshold: float = 0.0,
         alternative: Alternative = "two-sided",
         method: Method | None = None,
@@ -202,6 +201,8 @@ class Fit(ABC, Generic[Method]):
             Interacting factors: one comparison at each of their levels.
         at
             Values to hold interacting variables at, as ``{"time": "24h", "age": [40, 60]}``.
+        all_pairs
+            Compare every level, or every one listed in `level`, with each before it.
         threshold
             Test that the effect exceeds this size (TREAT), rather than that it is not 0.
         alternative
@@ -211,7 +212,7 @@ class Fit(ABC, Generic[Method]):
         equal_var
             For `lm` and `voom`: whether the levels share one variance.
         """
-        asked = questions.compare(self.design, factor, level, reference, within, at)
+        asked = questions.compare(self.design, factor, level, reference, within, at, all_pairs)
         return self.answer(asked, Options(threshold, alternative, method, equal_var, factor))
 
     def interaction(
@@ -219,23 +220,28 @@ class Fit(ABC, Generic[Method]):
         first: str,
         second: str,
         *more: str,
-        within: str | Sequence[str] | None = None,
-        at: Mapping[str, object] | None = None,
+        within: Within = None,
+        at: At = None,
+        reference: References = None,
         threshold: float = 0.0,
         alternative: Alternative = "two-sided",
         method: Method | None = None,
     ) -> "ModelResult":
         """Test each difference of differences, over all pairs of levels.
 
-        With a covariate, it is each difference of slopes. The options are as in `compare`.
+        With a covariate, it is each difference of slopes. `reference`, as
+        ``{"genotype": "wt"}`` or just the levels, keeps only the differences from those levels.
+        The other options are as in `compare`.
         """
-        asked = questions.interaction(self.design, (first, second, *more), within, at)
+        asked = questions.interaction(self.design, (first, second, *more), within, at, reference)
         return self.answer(asked, Options(threshold, alternative, method))
 
     def test(
         self,
         term: str | Sequence[str],
         *,
+        within: Within = None,
+        at: At = None,
         threshold: float = 0.0,
         alternative: Alternative = "two-sided",
         method: Method | None = None,
@@ -244,9 +250,10 @@ class Fit(ABC, Generic[Method]):
 
         A main effect is averaged over what it interacts with, as in `compare` (type III). A
         variable's name stands for all its terms, such as a sine and a cosine, unless it is a
-        term itself. For a design matrix, name its columns.
+        term itself. For a design matrix, name its columns. `within` and `at` give a test in each
+        stratum, as in `compare`.
         """
-        asked = [whole_terms(self.design, term)]
+        asked = questions.whole_terms(self.design, term, within, at)
         return self.answer(asked, Options(threshold, alternative, method))
 
     def contrast(
@@ -264,7 +271,8 @@ class Fit(ABC, Generic[Method]):
         ----------
         contrast
             A number per coefficient; a dict or Series of numbers by name; or text such as
-            ``"(B + C)/2 - A"``. A name is a coefficient, or a level, which stands for its mean.
+            ``"(B + C)/2 - A"``. A name is a coefficient, a level or a cell (``mut:30``); the
+            last two stand for their means.
             For several, pass a matrix (coefficients × contrasts), a list of texts, or a dict
             of contrasts by title.
         joint

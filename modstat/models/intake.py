@@ -1,6 +1,6 @@
 """The intake of `lm`, `voom` and `glm`: data, design, offsets and weights, checked and aligned."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
 from modstat.data.dataset import Dataset
@@ -8,7 +8,6 @@ from modstat.data.intake import as_dataset
 from modstat.data.scale import check_logged
 from modstat.data.types import CellNumbers, Data, DesignLike, MissingSamples, Sheet
 from modstat.design.design import Design, build_design
-from modstat.design.sparse_basis import with_separate_columns_first
 from modstat.errors import check_flags
 from modstat.models.arguments import AMOUNT, Spread, per_sample_or_cell
 from modstat.models.offsets import count_offsets, given_offsets
@@ -61,13 +60,11 @@ def model_input(
         offsets, *notes = count_offsets(data, whole, offset, built, check_scale)
     else:
         offsets, notes = given_offsets(whole, offset, built.kept, logged=kind == "proportions"), []
-    given = ModelInput(
+    return ModelInput(
         used,
         built,
         offsets,
         per_sample_or_cell(whole, weights, "weights", built.kept, AMOUNT),
         per_sample_or_cell(whole, trials, "trials", built.kept, AMOUNT),
-        tuple(notes),
+        (*built.notes, *notes),
     )
-    # The design's columns are final from here on.
-    return replace(given, design=with_separate_columns_first(given.design))

@@ -221,3 +221,82 @@ def test_rows_that_are_looked_up_equal_rows_that_are_computed():
     unseen = SHEET.iloc[:1].assign(age=40.0)
     computed = model.predict(pd.concat([SHEET[:5], unseen], ignore_index=True))
     np.testing.assert_allclose(model.predict(SHEET[:5]), computed.iloc[:, :5])
+
+
+def test_all_pairs():
+    model = fit("~ group * time")
+    result = model.compare("group", all_pairs=True)
+    assert result.comparisons == ("b - a", "c - a", "c - b")
+    pd.testing.assert_frame_equal(result[2].table, model.compare("group", "c", "b").table)
+    assert model.compare("group", ["c", "a"], within="time", all_pairs=True).comparisons == (
+        "a - c | time = 24h",
+        "a - c | time = 48h",
+    )
+    with pytest.raises(ms.ModstatError, match="no single reference"):
+        model.compare("group", reference="a", all_pairs=True)
+
+
+def test_a_term_within_each_stratum():
+    model = ms.lm(VALUES, "~ group * time", SHEET, moderate=False)
+    result = model.test("group", within="time")
+    assert result.comparisons == ("group | time = 24h", "group | time = 48h")
+    for position, time in enumerate(["24h", "48h"]):
+        groups = SHEET["group"][SHEET["time"] == time]
+        means = pd.DataFrame(VALUES.T).groupby(groups).mean()
+        expected = 4 * means.var() / model.variances
+        np.testing.assert_allclose(result[position].table["statistic"], expected)
+    one = model.test("time", at={"group": "b"})
+    pd.testing.assert_frame_equal(one.table, model.compare("time", at={"group": "b"}).table)
+    with pytest.raises(ms.ModstatError, match="no interaction"):
+        fit("~ group + time").test("group", within="time")
+
+
+@pytest.mark.parametrize("time", ["C(minutes)", "minutes"])
+@pytest.mark.parametrize(
+    "contrast",
+    ["b:30 - a:30", "30:b - 30 : a", "(2*b:30 - `a`:`30`*2)/2", {"b:30": 1, "a:30.0": -1}],
+)
+def test_contrasts_of_cells(time, contrast):
+    model = ms.lm(VALUES, f"~ group * {time} + age", SHEET.assign(minutes=[10, 30] * 12))
+    expected = model.compare("group", "b", at={"minutes": 30})
+    np.testing.assert_allclose(effect(model.contrast(contrast)), effect(expected))
+
+
+def test_cells_of_factors_with_the_same_levels_follow_the_formula():
+    sheet = pd.DataFrame({"heat": ["no", "yes"] * 12, "drug": np.repeat(["no", "yes"], 12)})
+    model = ms.lm(VALUES, "~ drug * heat", sheet)
+    expected = model.compare("drug", at={"heat": "no"})
+    np.testing.assert_allclose(effect(model.contrast("yes:no - no:no")), effect(expected))
+    for unknown in ("yes - no", "yes:30 - no:30"):
+        with pytest.raises(ms.ModstatError, match="not known"):
+            model.contrast(unknown)
+
+
+@pytest.mark.parametrize("reference", [{"group": "b", "time": "48h"}, ["48h", "b"]])
+def test_an_interaction_against_references(reference):
+    model = fit("~ group * time")
+    result = model.interaction("group", "time", reference=reference)
+    assert result.comparisons == ("(a - b) × (24h - 48h)", "(c - b) × (24h - 48h)")
+    expected = model.contrast("(c:24h - b:24h) - (c:48h - b:48h)")
+    np.testing.assert_allclose(effect(result[1]), effect(expected))
+    for wrong in ("z", ["a", "b"]):
+        with pytest.raises(ms.ModstatError, match="one level for each factor"):
+            model.interaction("group", "time", reference=wrong)
+
+
+def test_the_samples_that_a_question_compares():
+    model = fit("~ group * time")
+    groups = model.compare("group", within="time").hypotheses["c - a | time = 48h"].groups
+    expected = SHEET["group"].map({"a": 0, "b": -1, "c": 1}).where(SHEET["time"] == "48h", -1)
+    assert (groups.levels, groups.codes.tolist()) == (("a", "c"), expected.tolist())
+    assert model.test("group").hypotheses["group"].groups.levels == ("a", "b", "c")
+    assert model.test("group:time").hypotheses["group:time"].groups is None
+
+
+def test_too_many_comparisons(rng):
+    sheet = pd.DataFrame(np.indices((14, 14, 2)).reshape(3, -1).T, columns=["a", "b", "copy"])
+    model = ms.lm(rng.normal(size=(3, len(sheet))), "~ C(a) * C(b)", sheet)
+    for ask in (lambda: model.interaction("a", "b"), lambda: model.contrast(["1"] * 100_000)):
+        with pytest.raises(ms.ModstatError, match="limit is 5,000"):
+            ask()
+    assert len(model.interaction("a", "b", reference={"a": 0, "b": 0}).comparisons) == 169

@@ -195,11 +195,6 @@ def test_options_that_a_question_cannot_take(study):
             ask()
 
 
-def test_subjects_that_fixed_terms_already_separate(study):
-    with pytest.warns(ms.ModstatWarning, match="cannot be estimated"):
-        assert ms.lm(study, "~ C(patient) + time + (1 | patient)").correlation == 0
-
-
 @pytest.mark.parametrize("weighted", [False, True])
 def test_reading_again_gives_the_same_or_notices_a_change(study, rng, monkeypatch, weighted):
     values = np.where(rng.random(study.shape) < 0.05, np.nan, study.values)

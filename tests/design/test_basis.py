@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 import modstat as ms
-from modstat.design import sparse_basis
+from modstat.design import basis
 
 SHEET = pd.DataFrame(
     {
@@ -31,8 +31,9 @@ def test_answers_are_those_of_the_dense_basis(rng, monkeypatch, model, formula):
         return np.count_nonzero(fit.design.basis.q), [result.table for result in results]
 
     filled, tables = answers()
-    monkeypatch.setattr(sparse_basis, "_FEWEST_COLUMNS", 100)
+    monkeypatch.setattr(basis, "_FEWEST_SEPARATE", 100)
     dense_filled, expected = answers()
     assert filled < dense_filled / 2
     for table, dense in zip(tables, expected, strict=True):
-        pd.testing.assert_frame_equal(table, dense, rtol=1e-4)
+        # A statistic of 0 is the root of a deviance's rounding error.
+        pd.testing.assert_frame_equal(table, dense, rtol=1e-4, atol=1e-6)

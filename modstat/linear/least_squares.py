@@ -15,7 +15,7 @@ from modstat.linear.noise import Noise
 from modstat.linear.projection import OwnProjection, Response, SharedProjection, Solution
 from modstat.models.coverage import Coverage, found_among
 from modstat.models.observations import Observations
-from modstat.models.solver import Cholesky
+from modstat.models.solver import Cholesky, packed_places
 
 # Past 64 MB of factors, a question reads the data again.
 MAX_KEPT_CELLS = 1 << 23
@@ -23,8 +23,10 @@ MAX_KEPT_CELLS = 1 << 23
 CovarianceFactor: TypeAlias = Cholesky | SharedProjection
 
 
-def _ask_kept(ask: Callable[..., Any], packed: Floats, *per_gene: Floats) -> Floats:
-    return ask(Cholesky(np.ascontiguousarray(packed.T)), *per_gene)
+def _ask_kept(
+    ask: Callable[..., Any], n_diagonal: int, packed: Floats, *per_gene: Floats
+) -> Floats:
+    return ask(Cholesky(np.ascontiguousarray(packed.T), n_diagonal), *per_gene)
 
 
 def _ask_afresh(
@@ -64,7 +66,8 @@ class Covariances:
 
     def _of_own(self, ask: Callable[..., Any], *per_gene: Any) -> Floats:
         if self.packed is not None:
-            return map_genes(partial(_ask_kept, ask), self.packed, *per_gene)
+            task = partial(_ask_kept, ask, self.own.noise.n_diagonal(self.own.solver))
+            return map_genes(task, self.packed, *per_gene)
         observations = self.observations.take(self.genes) if self.shared else self.observations
         task = partial(_ask_afresh, ask, self.own)
         return observations.map(task, *per_gene, block_genes=self.own.solver.block_genes)
@@ -125,7 +128,7 @@ def least_squares(
             covariances = Covariances(observations, shared, own, genes, None)
             return solution, covariances, Coverage.full(design, n_genes)
 
-    keep = len(genes) * rank * (rank + 1) // 2 <= MAX_KEPT_CELLS
+    keep = len(genes) * len(packed_places(rank, noise.n_diagonal(own.solver))[0]) <= MAX_KEPT_CELLS
     task, block_genes = partial(_fit_own, own, keep), own.solver.block_genes
     if shared:
         *parts, ranks, patterns, packed = observations.take(genes).map(

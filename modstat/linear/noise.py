@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from modstat.arrays import Floats, Ints
+from modstat.arrays import Floats, Ints, Mask
 from modstat.data.labels import Factor
 from modstat.kernels import subjects as kernels
-from modstat.models.solver import Solver
+from modstat.models.solver import Cholesky, Solver, packed_places
 
 
 class Subjects(NamedTuple):
@@ -79,11 +79,17 @@ class Noise:
         roots = np.sqrt(weights)
         return roots * self._decorrelated(values, roots, 1)
 
-    def normal_matrices(self, solver: Solver, weights: Floats) -> Floats:
-        """Each gene's Qᵀ W^½ C⁻¹ W^½ Q, packed."""
-        packed = solver.normal_matrices(weights)
-        if self.correlation and self.subjects:
-            roots = np.sqrt(weights.T, order="C")
-            kernels.downdate(packed, solver.q, roots, *self.subjects, self._shares(1))
-            packed /= 1 - self.correlation
-        return packed
+    def n_diagonal(self, solver: Solver) -> int:
+        """That of the factors. A subject's samples link columns that share none."""
+        return 0 if self.correlation else solver.n_separate
+
+    def factorise(self, solver: Solver, weights: Floats, lost: Mask | None) -> Cholesky:
+        """Of each gene's Qᵀ W^½ C⁻¹ W^½ Q."""
+        if not (self.correlation and self.subjects):
+            return solver.factorise(weights, lost)
+        rows, columns = packed_places(solver.rank, solver.n_separate)
+        packed = np.zeros((solver.rank * (solver.rank + 1) // 2, len(weights)))
+        packed[rows * (rows + 1) // 2 + columns] = solver.normal_matrices(weights)
+        roots = np.sqrt(weights.T, order="C")
+        kernels.downdate(packed, solver.q, roots, *self.subjects, self._shares(1))
+        return Cholesky.of(np.divide(packed, 1 - self.correlation, out=packed), lost)

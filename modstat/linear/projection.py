@@ -175,5 +175,5 @@ class OwnProjection:
         if (summary[2] < response.shape[1]).any():
             lost = self.solver.lost_directions(weights > 0)
             rank -= lost.sum(axis=1)
-        factor = Cholesky.of(self.noise.normal_matrices(self.solver, weights), lost)
+        factor = self.noise.factorise(self.solver, weights, lost)
         return WeightedBlock(self.solver, self.noise, centred, weights, summary, rank, factor)

@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from modstat.arrays import Floats
+from modstat.arrays import Floats, Mask
 from modstat.design.design import Design
-from modstat.errors import warn
+from modstat.errors import ModstatError, listing, warn
 from modstat.linear.least_squares import shared_projection
 from modstat.linear.noise import Noise
 from modstat.linear.projection import OwnProjection, Response, SharedProjection, Solution
@@ -23,6 +23,8 @@ _SETTLED_STEP = 0.3
 _MEMORY = 5
 # Below this the information is nearly diagonal, which spares a samples × samples solve.
 _SLIGHT_LEVERAGE = 0.02
+# Biological variation is common to all samples, so none is truly this much better than the rest.
+_MOST_PRECISE = 5
 
 
 class _Totals(NamedTuple):
@@ -97,6 +99,26 @@ def _extrapolated(history: list[tuple[Floats, Floats]]) -> Floats:
     return (points + steps)[:, -1] - np.diff(points + steps) @ mixture
 
 
+def _check_no_replicas(design: Design, quality: Floats, used: Mask) -> None:
+    """Refuse a very high weight that rests on the agreement of just two samples.
+
+    Residuals cannot tell two precise samples from two that share their error, and weighting the
+    latter up makes a false list. It takes a third that agrees, among the samples that are fitted
+    together with them: those with a positive entry in the hat matrix, as in one group.
+    """
+    q, typical = design.basis.q, np.quantile(quality[used], 0.5, method="lower")
+    for sample in np.flatnonzero(quality > _MOST_PRECISE * typical):
+        peers = np.flatnonzero((q @ q[sample] > 1e-8) & used)
+        best = peers[np.argsort(-quality[peers])]
+        if len(best) < 3 or quality[sample] > _MOST_PRECISE * quality[best[2]]:
+            raise ModstatError(
+                f"The samples {listing(design.samples[np.sort(best[:2])])} agree far more closely "
+                "than the others, as technical replicates do, and a high weight would turn their "
+                "shared error into false hits. If they come from one source, drop one; if not, "
+                "leave sample_weights out."
+            )
+
+
 def estimate_sample_weights(
     observations: Observations[Response], design: Design, given: Floats
 ) -> Floats:
@@ -117,4 +139,5 @@ def estimate_sample_weights(
             break
     else:
         warn("The sample weights did not settle. Look at fit.sample_weights for a failed sample.")
+    _check_no_replicas(design, np.exp(-log_variances), given > 0)
     return np.exp(-log_variances)

@@ -1,7 +1,9 @@
 """Which contrasts each gene can estimate from the samples it was seen in."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import partial
+from itertools import compress
 
 import numpy as np
 
@@ -14,6 +16,7 @@ from modstat.models.solver import Solver
 from modstat.results.status import ALL_MISSING, absent_in
 
 NOT_ESTIMABLE = "not estimable"
+_MOST_NAMED = 3
 
 
 def found_among(genes: Ints, listed: Ints) -> tuple[Ints, Ints]:
@@ -28,6 +31,18 @@ def _unpack(patterns: np.ndarray, n_samples: int) -> Mask:
 
 def _is_estimable(solver: Solver, vectors: Floats, patterns: np.ndarray) -> Mask:
     return solver.is_estimable(_unpack(patterns, len(solver.q)), vectors)
+
+
+def _absence(groups: Iterable[tuple[str, Mask]]) -> str:
+    """The status that names these groups, save those that overlap an earlier one."""
+    labels: list[str] = []
+    covered: Mask | bool = False
+    for label, members in groups:
+        if not (members & covered).any():
+            labels, covered = [*labels, label], covered | members
+    return absent_in(
+        " and ".join(labels) if len(labels) <= _MOST_NAMED else f"{len(labels)} groups"
+    )
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,9 +90,15 @@ class Coverage:
             return mask
 
         reasons = {ALL_MISSING: among_failing(~patterns.any(axis=1))}
-        for label, members in self._needed_groups(hypothesis) if len(patterns) else ():
-            absent = among_failing(~(patterns & np.packbits(members)).any(axis=1))
-            reasons[absent_in(label)] = absent | reasons.get(absent_in(label), False)
+        if groups := self._needed_groups(hypothesis) if len(patterns) else []:
+            absent = np.array([~(patterns & np.packbits(m)).any(axis=1) for _, m in groups])
+            kinds, kind_of = np.unique(absent, axis=1, return_inverse=True)
+            for kind, lacking in enumerate(kinds.T):
+                if lacking.any():
+                    label = _absence(compress(groups, lacking))
+                    reasons[label] = among_failing(kind_of.ravel() == kind) | reasons.get(
+                        label, False
+                    )
         return {**reasons, NOT_ESTIMABLE: failing}
 
     def _needed_groups(self, hypothesis: Hypothesis) -> list[tuple[str, Mask]]:

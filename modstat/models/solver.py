@@ -6,6 +6,7 @@ is multiplied by it must be finite.
 
 from dataclasses import dataclass
 from functools import cache, cached_property
+from typing import Any
 
 import numpy as np
 
@@ -18,12 +19,16 @@ _FACTOR_CELLS = 1 << 19
 _ESTIMABLE_TOLERANCE = 1e-6
 _SAFE_LOG_DETERMINANT = -20
 _UNTOUCHED = 1e-13
+# A sparse product costs about this many times a dense one, per entry.
+_SPARSE_COST = 16
 
 
 @cache
-def _triangle(size: int) -> tuple[Ints, Ints]:
-    rows, columns = np.tril_indices(size)
-    return rows, columns
+def packed_places(size: int, n_diagonal: int = 0) -> tuple[Ints, Ints]:
+    """The row and the column of each entry of a packed matrix."""
+    lengths = np.where(np.arange(size) < n_diagonal, 1, np.arange(size) + 1)
+    rows = np.repeat(np.arange(size), lengths)
+    return rows, rows - (np.cumsum(lengths)[rows] - 1 - np.arange(len(rows)))
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,35 +37,32 @@ class Cholesky:
 
     # Triangle × genes, as in `kernels.cholesky`.
     packed: Floats
+    n_diagonal: int = 0
 
     @classmethod
-    def of(cls, packed: Floats, lost: Mask | None = None) -> "Cholesky":
+    def of(cls, packed: Floats, lost: Mask | None = None, n_diagonal: int = 0) -> "Cholesky":
         """Factorise packed matrices (triangle × genes), in their place."""
-        factor = cls(np.ascontiguousarray(packed))
+        factor = cls(np.ascontiguousarray(packed), n_diagonal)
         if lost is None:
             lost = np.zeros((factor.size, packed.shape[1]), dtype=bool).T
-        cholesky.factorise(factor.packed, factor._n_diagonal, np.ascontiguousarray(lost.T))
+        cholesky.factorise(factor.packed, n_diagonal, np.ascontiguousarray(lost.T))
         return factor
 
     @property
     def size(self) -> int:
-        return int(np.sqrt(2 * len(self.packed)))
-
-    @cached_property
-    def _n_diagonal(self) -> int:
-        return cholesky.count_diagonal(self.packed, self.size)
+        return int(np.sqrt(2 * len(self.packed) + self.n_diagonal * (self.n_diagonal - 1)))
 
     def whiten(self, values: Floats) -> Floats:
         """L⁻¹b, for each gene's own b or one shared by all."""
         work = np.empty((self.size, self.packed.shape[1]))
         work.T[:] = values
-        cholesky.substitute(self.packed, self._n_diagonal, work, False)
+        cholesky.substitute(self.packed, self.n_diagonal, work, False)
         return work.T
 
     def solve(self, values: Floats) -> Floats:
         """A⁻¹b, for each gene's own b or one shared by all."""
         work = self.whiten(values)
-        cholesky.substitute(self.packed, self._n_diagonal, work.T, True)
+        cholesky.substitute(self.packed, self.n_diagonal, work.T, True)
         return work
 
     def variances(self, vectors: Floats) -> Floats:
@@ -75,7 +77,7 @@ class Cholesky:
 
     def covariance(self, vectors: Floats) -> Floats:
         """VᵀA⁻¹V: genes × columns × columns."""
-        rows, columns = _triangle(vectors.shape[1])
+        rows, columns = packed_places(vectors.shape[1])
         full = np.empty((self.packed.shape[1], vectors.shape[1], vectors.shape[1]))
         full[:, rows, columns] = full[:, columns, rows] = self._packed_covariance(vectors).T
         return full
@@ -87,7 +89,7 @@ class Cholesky:
 
     def log_determinant(self) -> Floats:
         """ln det A, over the directions that the gene has."""
-        reciprocals = self.packed[np.arange(self.size) * (np.arange(self.size) + 3) // 2]
+        reciprocals = self.packed[np.equal(*packed_places(self.size, self.n_diagonal))]
         return -2 * np.log(np.where(reciprocals > 0, reciprocals, 1.0)).sum(axis=0)
 
 
@@ -107,25 +109,49 @@ class Solver:
     @property
     def block_genes(self) -> int:
         """A block size, for `map_blocks`, at which the factors too stay small."""
-        by_factors = max(_FACTOR_CELLS // (self.rank * (self.rank + 1) // 2 + 1), 4)
+        by_factors = max(_FACTOR_CELLS // (self.packed_size + 1), 4)
         return min(max(BLOCK_CELLS // len(self.q), 64), by_factors, 2040)
 
     @cached_property
-    def _n_separate(self) -> int:
-        """How many of the first columns share no sample."""
-        return int(np.count_nonzero((self.q != 0).cumsum(axis=1).max(axis=0) <= 1))
+    def n_separate(self) -> int:
+        """How many of the first columns share no sample, if several do."""
+        count = int(np.count_nonzero((self.q != 0).cumsum(axis=1).max(axis=0) <= 1))
+        return count if count > 1 else 0
+
+    @property
+    def _places(self) -> tuple[Ints, Ints]:
+        return packed_places(self.rank, self.n_separate)
+
+    @property
+    def packed_size(self) -> int:
+        """How many numbers a gene's factor takes."""
+        return len(self._places[0])
+
+    @property
+    def _is_sparse(self) -> bool:
+        return self.n_separate > _SPARSE_COST * (self.rank - self.n_separate + 2)
 
     @cached_property
-    def _filled(self) -> Ints:
-        """The places of the triangle where QᵀWQ may differ from 0."""
-        rows, columns = _triangle(self.rank)
-        return np.flatnonzero((rows == columns) | (rows >= self._n_separate))
+    def _columns(self) -> Any:
+        """Qᵀ, dense or sparse."""
+        if not self._is_sparse:
+            return self.q.T
+        from scipy import sparse
+
+        return sparse.csr_array(self.q.T)
 
     @cached_property
-    def _products(self) -> Floats | None:
-        if len(self._filled) * len(self.q) > _MAX_PRODUCT_CELLS:
+    def _products(self) -> Any:
+        """Entries of QᵀWQ × samples, dense or sparse; `None` if too large."""
+        if self._is_sparse:
+            from scipy import sparse
+
+            first, others = self._columns[: self.n_separate], range(self.n_separate, self.rank)
+            rows = [self._columns[: i + 1].multiply(self.q[:, i]) for i in others]
+            return sparse.vstack([first.multiply(first), *rows], format="csr")
+        if self.packed_size * len(self.q) > _MAX_PRODUCT_CELLS:
             return None
-        rows, columns = (part[self._filled] for part in _triangle(self.rank))
+        rows, columns = self._places
         return np.ascontiguousarray((self.q[:, rows] * self.q[:, columns]).T)
 
     def without(self, vectors: Floats) -> "Solver":
@@ -137,29 +163,29 @@ class Solver:
 
     def normal_matrices(self, weights: Floats) -> Floats:
         """Each gene's QᵀWQ, packed: triangle × genes."""
-        rows, columns = _triangle(self.rank)
-        if self._products is None:
-            whole = (self.q.T * weights[:, None]) @ self.q
-            return np.ascontiguousarray(whole[:, rows, columns].T)
-        if len(self._filled) == len(rows):
+        if self._products is not None:
             return self._products @ weights.T
-        packed = np.zeros((len(rows), len(weights)))
-        packed[self._filled] = self._products @ weights.T
-        return packed
+        whole = (self.q.T * weights[:, None]) @ self.q
+        return np.ascontiguousarray(whole[:, *self._places].T)
+
+    @cached_property
+    def _plain_leverages(self) -> Floats:
+        return np.square(self.q).sum(axis=1)
 
     def _inspect(self, observed: Mask, vectors: Floats) -> tuple[Mask, Floats]:
         lost = np.zeros((self.rank, len(observed)), dtype=bool)
         unseen = np.zeros((len(observed), vectors.shape[1]))
         # Rank survives unless the missing samples' leverages add up to 1.
-        at_risk = np.flatnonzero(~observed @ np.square(self.q).sum(axis=1) > 0.99)
+        at_risk = np.flatnonzero(~observed @ self._plain_leverages > 0.99)
         for start in range(0, len(at_risk), self.block_genes):
             genes = at_risk[start : start + self.block_genes]
             normal = self.normal_matrices(observed[genes].astype(np.float64))
             # No eigenvalue exceeds 1, so none is smaller than the determinant.
-            doubtful = ~(Cholesky.of(normal.copy()).log_determinant() > _SAFE_LOG_DETERMINANT)
+            factor = Cholesky.of(normal.copy(), None, self.n_separate)
+            doubtful = ~(factor.log_determinant() > _SAFE_LOG_DETERMINANT)
             genes, normal = genes[doubtful], normal.compress(doubtful, axis=1)
             found, left = np.empty((self.rank, len(genes)), dtype=bool), unseen[genes]
-            cholesky.find_lost(normal, np.array(vectors, order="C"), found, left)
+            cholesky.find_lost(normal, self.n_separate, np.array(vectors, order="C"), found, left)
             lost[:, genes], unseen[genes] = found, left
         return lost.T, unseen
 
@@ -174,20 +200,20 @@ class Solver:
 
     def factorise(self, weights: Floats, lost: Mask | None = None) -> Cholesky:
         """Factorise QᵀWQ. If any weight is 0, pass `lost_directions(weights > 0)`."""
-        return Cholesky.of(self.normal_matrices(weights), lost)
+        return Cholesky.of(self.normal_matrices(weights), lost, self.n_separate)
 
     def coordinates(self, factor: Cholesky, weighted: Floats) -> Floats:
         """γ = (QᵀWQ)⁻¹Qᵀz, for z = w·y or a score."""
-        return factor.solve((self.q.T @ weighted.T).T)
+        return factor.solve((self._columns @ weighted.T).T)
 
     def fitted(self, coordinates: Floats) -> Floats:
-        return coordinates @ self.q.T
+        return np.ascontiguousarray(coordinates @ self._columns)
 
     def leverages(self, factor: Cholesky, weights: Floats) -> Floats:
         """The diagonal of each gene's hat matrix."""
         if self._products is None:
             return weights * factor.variances(self.q.T)
-        inverse, n_diagonal = np.zeros_like(factor.packed), factor._n_diagonal
-        cholesky.invert(factor.packed, min(n_diagonal, self._n_separate), self.rank, inverse)
-        copies = np.where(np.equal(*_triangle(self.rank)), 1.0, 2.0)[self._filled, None]
-        return weights * ((inverse[self._filled] * copies).T @ self._products)
+        inverse = np.zeros_like(factor.packed)
+        cholesky.invert(factor.packed, self.n_separate, self.rank, inverse)
+        inverse[np.not_equal(*self._places)] *= 2
+        return weights * (inverse.T @ self._products)

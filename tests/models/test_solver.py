@@ -61,3 +61,17 @@ def test_tiny_weights_are_not_lost_rank():
     factor = solver.factorise(weights, solver.lost_directions(weights > 0))
     fitted = solver.fitted(solver.coordinates(factor, weights * y))
     np.testing.assert_allclose(fitted, [[2, 2, 2, 8, 8, 8]], rtol=1e-4)
+
+
+def test_many_pairs_take_linear_room_and_match_the_dense_solution(rng):
+    pairs = np.repeat(np.eye(80), 2, axis=0) / np.sqrt(2)
+    solver = Solver(np.column_stack([pairs, np.tile([-1, 1], 80) / np.sqrt(160)]))
+    assert solver.packed_size == 2 * 80 + 1
+    y, weights = rng.normal(size=(3, 160)), rng.uniform(0.5, 2, (3, 160))
+    weights[rng.random(y.shape) < 0.3] = 0
+    factor = solver.factorise(weights, solver.lost_directions(weights > 0))
+    fitted = solver.fitted(solver.coordinates(factor, weights * y))
+    for g, root in enumerate(np.sqrt(weights)):
+        hat = (scaled := solver.q * root[:, None]) @ np.linalg.pinv(scaled, 1e-9)
+        np.testing.assert_allclose(root * fitted[g], hat @ (root * y[g]), atol=1e-9)
+        np.testing.assert_allclose(solver.leverages(factor, weights)[g], hat.diagonal(), atol=1e-9)

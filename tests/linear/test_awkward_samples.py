@@ -1,0 +1,35 @@
+"""Samples that are absent, duplicated or poor."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import modstat as ms
+
+
+def test_a_gene_absent_from_both_compared_groups_says_so(rng):
+    values = rng.normal(size=(20, 9))
+    values[0, :6] = values[1, :3] = values[2, 3:] = np.nan
+    fit = ms.lm(values, "~ group", pd.DataFrame({"group": np.repeat(["A", "B", "C"], 3)}))
+    statuses = fit.compare("group", "B", "A").table["status"][:3].tolist()
+    assert statuses == ["absent in A and B", "absent in A", "absent in B"]
+
+
+@pytest.mark.parametrize("size", [2, 3, 6])
+@pytest.mark.parametrize("noise", [0.1, 0.5])
+def test_sample_weights_refuse_near_duplicates(rng, size, noise):
+    values = rng.normal(size=(2000, 2 * size))
+    values[:, 1] = values[:, 0] + noise * rng.normal(size=2000)
+    ids = [f"s{i}" for i in range(2 * size)]
+    data = ms.Dataset(values, pd.DataFrame({"group": np.repeat(["a", "b"], size)}, ids))
+    with pytest.raises(ms.ModstatError, match="'s0', 's1' agree"):
+        ms.lm(data, "~ group", sample_weights=True)
+    fit = ms.lm(data[:, ids[1:]], "~ group", sample_weights=True)
+    assert (fit.compare("group").table["adj_p_value"] < 0.05).sum() <= 2
+
+
+@pytest.mark.parametrize("sds", [[1, 1, 6, 1, 1, 1], [1] * 4 + [4] * 12])
+def test_sample_weights_accept_a_poor_sample_or_a_noisy_group(rng, sds):
+    sheet = pd.DataFrame({"group": np.arange(len(sds)) < (3 if len(sds) == 6 else 4)})
+    fit = ms.lm(rng.normal(size=(2000, len(sds))) * sds, "~ group", sheet, sample_weights=True)
+    assert fit.sample_weights.max() > 8 * fit.sample_weights.min()

@@ -127,7 +127,9 @@ def _transform(
         source = as_source(work.over(parts, into=JoinedOnDisk(data.shape[1])))
     else:
         source = DerivedSource(work, parts)
-    return Dataset.assemble(Matrix(source, by_sample), data.genes.copy(), data.samples.copy())
+    return Dataset.assemble(
+        Matrix(source, by_sample), data.genes.copy(), data.samples.copy(), data.record
+    )
 
 
 def transform_blocks(

@@ -1,6 +1,7 @@
 """A matrix with its gene annotation and sample sheet."""
 
 from collections.abc import Set
+from dataclasses import dataclass, replace
 from functools import cached_property
 from numbers import Integral
 from typing import Any
@@ -9,11 +10,30 @@ import numpy as np
 import pandas as pd
 
 from modstat.arrays import Ints
-from modstat.data.align import align_table, check_unique_samples, positions_in
+from modstat.data.align import as_pandas, join, join_positions
+from modstat.data.ids import Axis, check_unique_samples, is_positional, says_gene_ids
 from modstat.data.matrix import Matrix
 from modstat.data.sources import as_source
+from modstat.data.sources.dense import holds_numbers
 from modstat.data.sources.sparse import SparseSource
-from modstat.errors import ModstatError, listing
+from modstat.data.types import Data, MissingSamples, Selector, Sheet
+from modstat.errors import ModstatError, check_choice, listing
+
+DROP_REMEDY = 'Add them, or pass missing_samples="drop" to leave them out.'
+
+
+@dataclass(frozen=True)
+class Record:
+    """What is known of how a Dataset came about. Subsets and transformations keep it."""
+
+    # Lines for the summary of the Dataset, and of every fit and result made from it.
+    notes: tuple[str, ...] = ()
+    # The calls that made it.
+    history: tuple[str, ...] = ()
+    is_log2: bool = False
+    is_per_million: bool = False
+    # The formula that would model what `remove_batch` took out.
+    batch_formula: str | None = None
 
 
 class Dataset:
@@ -22,11 +42,16 @@ class Dataset:
     Parameters
     ----------
     values
-        An array or DataFrame, genes × samples; also a sparse, memory-mapped, Zarr, HDF5 or Dask
-        array. It is not copied and never modified.
+        Genes × samples: an array, or a table of pandas, Polars, Arrow or xarray; also a sparse,
+        memory-mapped, Zarr, HDF5 or Dask array. It is not copied and never modified.
     samples, genes
         The sample sheet and the gene annotation. Rows are joined to the matrix by id, or by
         position where either side has no ids. Extra rows are dropped.
+    lengths
+        Each gene's effective length in each sample, as transcript quantifiers give it. Count
+        models combine it with the library sizes.
+    missing_samples
+        ``"drop"`` leaves out the samples that the sheet lacks.
 
     Attributes
     ----------
@@ -46,6 +71,8 @@ class Dataset:
     """
 
     matrix: Matrix
+    length_matrix: Matrix | None = None
+    record = Record()
     _genes: pd.DataFrame
     _samples: pd.DataFrame
     # The ids in the matrix's order, to notice a table that was since sorted in place.
@@ -53,37 +80,88 @@ class Dataset:
     _sample_ids: pd.Index
 
     def __init__(
-        self, values: Any, samples: pd.DataFrame | None = None, genes: pd.DataFrame | None = None
+        self,
+        values: Data,
+        samples: Sheet | None = None,
+        genes: Sheet | None = None,
+        *,
+        lengths: Data | None = None,
+        missing_samples: MissingSamples = "error",
     ) -> None:
-        if isinstance(values, pd.Series):
-            values = values.to_frame().T
-        self.matrix = values if isinstance(values, Matrix) else Matrix(as_source(values))
-        if isinstance(values, pd.DataFrame):
-            gene_ids, sample_ids = values.index, values.columns
-        else:
-            gene_ids, sample_ids = (pd.RangeIndex(length) for length in self.shape)
-        check_unique_samples(sample_ids, "the matrix")
-        self._samples = _table(samples, sample_ids, gene_ids, "the sample sheet", "sample")
-        self._genes = _table(genes, gene_ids, sample_ids, "the gene annotation", "gene")
+        self.matrix, self._genes, self._samples = _labelled(values)
         self._gene_ids, self._sample_ids = self._genes.index, self._samples.index
-        check_unique_samples(self._sample_ids, "the sample sheet")
+        check_unique_samples(self._sample_ids, "the matrix")
+        if lengths is not None:
+            self.length_matrix = Dataset(lengths).in_order_of(self, "the lengths")
+        if genes is not None:
+            table = self._joined(genes, self._gene_ids, self._sample_ids, "gene")
+            self._genes = _with_columns(self._genes, table)
+            self._gene_ids = table.index
+        if samples is not None:
+            self.__dict__ = self.with_sheet(samples, missing_samples).__dict__
 
     @classmethod
-    def assemble(cls, matrix: Matrix, genes: pd.DataFrame, samples: pd.DataFrame) -> "Dataset":
-        """Join parts that are already aligned, without checking them again."""
+    def assemble(
+        cls,
+        matrix: Matrix,
+        genes: pd.DataFrame,
+        samples: pd.DataFrame,
+        record: Record = record,
+        lengths: Matrix | None = None,
+    ) -> "Dataset":
+        """Put together parts that are already aligned, without checking them again."""
         data = cls.__new__(cls)
         data.matrix, data._genes, data._samples = matrix, genes, samples
         data._gene_ids, data._sample_ids = genes.index, samples.index
+        data.record, data.length_matrix = record, lengths
         return data
+
+    def derive(self, matrix: Matrix, **facts: bool | str | None) -> "Dataset":
+        """Copies of the tables, with `matrix` of the same shape, and these `Record` fields."""
+        record = replace(self.record, **facts) if facts else self.record  # type: ignore[arg-type]
+        tables = self.genes.copy(), self.samples.copy()
+        return Dataset.assemble(matrix, *tables, record, self.length_matrix)
+
+    def note(self, *lines: str) -> None:
+        """Add lines to the summary of this Dataset, and of what is made from it."""
+        if lines:
+            notes = tuple(dict.fromkeys((*self.record.notes, *lines)))
+            self.record = replace(self.record, notes=notes)
+
+    def with_sheet(self, samples: Sheet, missing_samples: str = "error") -> "Dataset":
+        """The same values, with the columns of `samples` joined to the sheet."""
+        check_choice("missing_samples", missing_samples, ("error", "drop"))
+        ids, drop = self.samples.index, missing_samples == "drop"
+        sheet, kept, notes = join(
+            samples, ids, self.genes.index, "the sample sheet", absent=DROP_REMEDY, drop=drop
+        )
+        check_unique_samples(sheet.index, "the sample sheet")
+        data = self.view(samples=kept)
+        data._samples, data._sample_ids = _with_columns(data.samples, sheet), sheet.index
+        data.note(*notes)
+        return data
+
+    def _joined(self, table: Sheet, ids: pd.Index, other_ids: pd.Index, axis: Axis) -> pd.DataFrame:
+        name = "the sample sheet" if axis == "sample" else "the gene annotation"
+        joined = join(table, ids, other_ids, name, axis)
+        self.note(*joined.notes)
+        return joined.table
+
+    @property
+    def lengths(self) -> pd.DataFrame | None:
+        """A copy of the genes' effective lengths in each sample, if the Dataset has them."""
+        if self.length_matrix is None:
+            return None
+        return Dataset.assemble(self.length_matrix, self.genes, self.samples).to_frame()
 
     @property
     def genes(self) -> pd.DataFrame:
         return self._genes
 
     @genes.setter
-    def genes(self, table: pd.DataFrame) -> None:
+    def genes(self, table: Sheet) -> None:
         ids = self._gene_ids if _has_moved(self._genes, self._gene_ids) else self._genes.index
-        self._genes = align_table(table, ids, self._sample_ids, "the gene annotation", "gene")
+        self._genes = self._joined(table, ids, self._sample_ids, "gene")
         self._gene_ids = self._genes.index
 
     @property
@@ -91,10 +169,10 @@ class Dataset:
         return self._samples
 
     @samples.setter
-    def samples(self, table: pd.DataFrame) -> None:
+    def samples(self, table: Sheet) -> None:
         moved = _has_moved(self._samples, self._sample_ids)
         ids = self._sample_ids if moved else self._samples.index
-        self._samples = align_table(table, ids, self._gene_ids, "the sample sheet")
+        self._samples = self._joined(table, ids, self._gene_ids, "sample")
         self._sample_ids = self._samples.index
 
     def check_in_step(self) -> None:
@@ -134,22 +212,23 @@ class Dataset:
         self.check_in_step()
         return pd.DataFrame(self.matrix.take(), self.genes.index, self.samples.index, copy=True)
 
-    def with_values(self, values: Any) -> "Dataset":
+    def with_values(self, values: Data) -> "Dataset":
         """The same genes and samples with other values. A DataFrame is joined by id."""
         self.check_in_step()
         other = Dataset(values)
         if other.shape != self.shape:
             raise ModstatError(f"The new values have shape {other.shape}; give {self.shape}.")
-        matrix = other.in_order_of(self, "the new values")
-        return Dataset.assemble(matrix, self.genes.copy(), self.samples.copy())
+        result = self.derive(self.matrix, is_log2=False, is_per_million=False)
+        result.matrix = other.in_order_of(result, "the new values")
+        return result
 
     def in_order_of(self, other: "Dataset", name: str) -> Matrix:
         """The values of the genes and samples of `other`. Messages call this Dataset `name`."""
         genes, samples = other.genes.index, other.samples.index
-        return self.matrix.select(
-            positions_in(self.genes.index, genes, samples, name, "gene"),
-            positions_in(self.samples.index, samples, genes, name),
-        )
+        rows, gene_notes = join_positions(self.genes.index, genes, samples, name, "gene")
+        columns, sample_notes = join_positions(self.samples.index, samples, genes, name)
+        other.note(*gene_notes, *sample_notes)
+        return self.matrix.select(rows, columns)
 
     def view(self, genes: Ints | None = None, samples: Ints | None = None) -> "Dataset":
         """The genes and samples at these positions, without copying their values."""
@@ -157,9 +236,11 @@ class Dataset:
             self.matrix.select(genes, samples),
             self.genes if genes is None else self.genes.take(genes),
             self.samples if samples is None else self.samples.take(samples),
+            self.record,
+            self.length_matrix and self.length_matrix.select(genes, samples),
         )
 
-    def __getitem__(self, key: Any) -> "Dataset":
+    def __getitem__(self, key: Selector | tuple[Selector, Selector]) -> "Dataset":
         if isinstance(key, tuple) and len(key) != 2:
             raise ModstatError("Subset a Dataset as data[genes] or data[genes, samples].")
         self.check_in_step()
@@ -171,23 +252,55 @@ class Dataset:
         check_unique_samples(part.samples.index, "the selection")
         source = part.matrix.source
         in_memory = source.is_dense or isinstance(source, SparseSource)
-        matrix = part.matrix.load() if in_memory else part.matrix
-        return Dataset.assemble(matrix, part.genes.copy(), part.samples.copy())
+        return part.derive(part.matrix.load() if in_memory else part.matrix)
 
     def __repr__(self) -> str:
         lines = ["Dataset: {:,} genes × {:,} samples".format(*self.shape)]
         for name, table in (("genes", self.genes), ("samples", self.samples)):
             columns = f"; columns {listing(table.columns)}" if table.shape[1] else ""
             lines.append(f"  {name}: {listing(table.index[:3])}, …{columns}")
-        return "\n".join(lines)
+        return "\n".join([*lines, *(f"  {note}" for note in self.record.notes)])
 
 
-def _table(
-    table: pd.DataFrame | None, ids: pd.Index, other_ids: pd.Index, name: str, kind: str
-) -> pd.DataFrame:
-    if table is None:
-        return pd.DataFrame(index=ids)
-    return align_table(table, ids, other_ids, name, kind)
+def _from_xarray(array: Any) -> tuple[Matrix, pd.DataFrame, pd.DataFrame]:
+    """The values stay where they are, which may be Dask. Coordinates become the tables."""
+    matrix = Matrix(as_source(array.data))
+    genes, samples = (
+        pd.DataFrame(
+            {k: c.values for k, c in array.coords.items() if c.dims == (dim,) and k != dim},
+            array.indexes.get(dim, pd.RangeIndex(array.sizes[dim])),
+        )
+        for dim in array.dims
+    )
+    return matrix, genes, samples
+
+
+def _labelled(values: Any) -> tuple[Matrix, pd.DataFrame, pd.DataFrame]:
+    """The numbers, and a table for each axis under whatever ids they came with."""
+    if hasattr(type(values), "coords") and getattr(values, "ndim", 0) == 2:
+        return _from_xarray(values)
+    given, values, genes = values, as_pandas(values), None
+    if isinstance(values, pd.Series):
+        values = values.to_frame().T
+    elif values is not given and isinstance(values, pd.DataFrame):
+        # Polars and Arrow have no index, so the ids are a column.
+        labels = [
+            k for k, column in values.items() if says_gene_ids(k) or not holds_numbers(column)
+        ]
+        genes, values = values[labels], values.drop(columns=labels)
+        genes = genes.set_index(labels[0]) if labels and is_positional(genes.index) else genes
+    matrix = values if isinstance(values, Matrix) else Matrix(as_source(values))
+    ids = values.axes if isinstance(values, pd.DataFrame) else map(pd.RangeIndex, matrix.shape)
+    gene_ids, sample_ids = ids
+    genes = pd.DataFrame(index=gene_ids) if genes is None else genes
+    return matrix, genes, pd.DataFrame(index=sample_ids)
+
+
+def _with_columns(earlier: pd.DataFrame, table: pd.DataFrame) -> pd.DataFrame:
+    if not earlier.shape[1]:
+        return table
+    kept = earlier.drop(columns=table.columns, errors="ignore").set_axis(table.index)
+    return pd.concat([kept, table], axis=1)
 
 
 def _has_moved(table: pd.DataFrame, ids: pd.Index) -> bool:
@@ -196,7 +309,7 @@ def _has_moved(table: pd.DataFrame, ids: pd.Index) -> bool:
     return len(now) != len(ids) or (not now.equals(ids) and set(now) == set(ids))
 
 
-def _positions(key: Any, ids: pd.Index, other_ids: pd.Index, kind: str) -> Ints | None:
+def _positions(key: Any, ids: pd.Index, other_ids: pd.Index, kind: Axis) -> Ints | None:
     """Masks select, whole numbers are positions, and anything else is an id."""
     if isinstance(key, slice):
         if not all(end is None or isinstance(end, Integral) for end in (key.start, key.stop)):
@@ -204,9 +317,10 @@ def _positions(key: Any, ids: pd.Index, other_ids: pd.Index, kind: str) -> Ints 
         return None if key == slice(None) else np.arange(len(ids))[key]
     if isinstance(key, Set):
         key = sorted(key, key=str)
+    key = as_pandas(key)
     chosen = pd.Series(key if pd.api.types.is_list_like(key) else [key]).infer_objects()
     if pd.api.types.infer_dtype(chosen) == "boolean":
-        order = positions_in(chosen.index, ids, other_ids, "the mask", kind)
+        order, _ = join_positions(chosen.index, ids, other_ids, "the mask", kind)
         mask = chosen.to_numpy(dtype=bool, na_value=False)
         return np.flatnonzero(mask if order is None else mask[order])
     if pd.api.types.is_integer_dtype(chosen):

@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from modstat.data.align import align_table, check_unique_samples
 from modstat.data.dataset import Dataset
+from modstat.data.ids import check_unique_samples
 from modstat.data.matrix import Matrix
 from modstat.data.sources import as_source
 from modstat.data.types import Sheet
@@ -25,32 +25,39 @@ def _from_anndata(data: Any, layer: str | None) -> Dataset:
             f"The AnnData has no {'X' if layer is None else f'layer {layer!r}'}. "
             f"Its layers, for layer=, are: {listing(layers) or 'none'}."
         )
-    return Dataset(Matrix(as_source(values), flipped=True), data.obs, data.var)
+    # The tables of a lazy AnnData are still on disk.
+    obs, var = (t.to_memory() if hasattr(type(t), "to_memory") else t for t in (data.obs, data.var))
+    return Dataset.assemble(Matrix(as_source(values), flipped=True), var, obs)
 
 
-def as_dataset(data: Any, samples: Sheet | None = None, layer: str | None = None) -> Dataset:
-    """Check `data` and join `samples` to it, whose columns add to any sheet it has."""
+def as_dataset(
+    data: Any,
+    samples: Sheet | None = None,
+    layer: str | None = None,
+    missing_samples: str = "error",
+) -> Dataset:
+    """Check `data` and join `samples` to it, whose columns add to any sheet it has.
+
+    The Dataset is the caller's own: results keep its tables, and later joins leave notes on it.
+    """
     if is_anndata(data):
         data = _from_anndata(data, layer)
     elif layer is not None:
         raise ModstatError(f"layer={layer!r} needs an AnnData, not a {type(data).__name__}.")
     if not isinstance(data, Dataset):
-        data, samples = Dataset(data, samples), None
+        data = Dataset(data)
     data.check_in_step()
     data.matrix.source.notice_edits()
-    if samples is not None:
-        sheet = align_table(samples, data.samples.index, data.genes.index, "the sample sheet")
-        earlier = data.samples.drop(columns=sheet.columns, errors="ignore").set_axis(sheet.index)
-        data = Dataset.assemble(data.matrix, data.genes, pd.concat([earlier, sheet], axis=1))
     check_unique_samples(data.samples.index, "the sample sheet")
+    if samples is not None:
+        data = data.with_sheet(samples, missing_samples)
     if 0 in data.shape:
         raise ModstatError(
             "The data has {} genes and {} samples. Check the filter that made it.".format(
                 *data.shape
             )
         )
-    # Results keep these tables, which the user may go on to edit.
-    return Dataset.assemble(data.matrix, data.genes.copy(), data.samples.copy())
+    return data.derive(data.matrix)
 
 
 def cell_values(data: Dataset, values: Any, name: str) -> Dataset:
@@ -64,7 +71,8 @@ def cell_values(data: Dataset, values: Any, name: str) -> Dataset:
 
 def in_kind(original: Any, data: Dataset) -> Any:
     """`data` as an array, Series or DataFrame if the user gave one, and else as a Dataset."""
-    if isinstance(original, Dataset) or is_anndata(original) or not data.matrix.source.is_dense:
+    is_labelled = isinstance(original, Dataset) or hasattr(type(original), "to_pandas")
+    if is_labelled or is_anndata(original) or not data.matrix.source.is_dense:
         return data
     values = data.matrix.take()
     if isinstance(original, pd.DataFrame):

@@ -10,8 +10,9 @@ import numpy as np
 import pandas as pd
 
 from modstat.arrays import Floats, Ints, Mask
-from modstat.data.align import positions_in
-from modstat.data.dataset import Dataset
+from modstat.data.align import as_pandas, join
+from modstat.data.dataset import DROP_REMEDY, Dataset
+from modstat.data.ids import Axis, is_positional
 from modstat.errors import ModstatError, check_choice, listing
 
 
@@ -24,8 +25,10 @@ def _blanks_as_missing(column: pd.Series) -> pd.Series:
 
 
 def _column(
-    table: pd.DataFrame, other_ids: pd.Index, given: Any, argument: str, kind: str
+    data: Dataset, given: Any, argument: str, kind: Axis, missing_samples: str | None = None
 ) -> pd.Series:
+    table, others = (data.samples, data.genes) if kind == "sample" else (data.genes, data.samples)
+    given = as_pandas(given)
     where = "sample sheet" if kind == "sample" else "gene annotation"
     if isinstance(given, str):
         if given not in table.columns:
@@ -51,10 +54,24 @@ def _column(
             f"{argument} must be a sequence with one value per {kind}, a Series indexed by {kind} "
             f"id, or the name of a column of the {where}, not a {type(given).__name__}."
         )
-    order = positions_in(column.index, table.index, other_ids, argument, kind)
-    if order is not None:
-        column = column.iloc[order]
-    return _blanks_as_missing(pd.Series(column.array, table.index, name=column.name or argument))
+    name = column.name or argument
+    is_in_step = len(column) == len(table) and is_positional(column.index)
+    if not (is_in_step or column.index.equals(table.index)):
+        rows, kept, notes = join(
+            column.to_frame(name),
+            table.index,
+            others.index,
+            argument,
+            kind,
+            absent=DROP_REMEDY if missing_samples else "",
+            drop=missing_samples == "drop",
+            in_columns=False,
+        )
+        data.note(*notes)
+        column = rows.iloc[:, 0]
+        if kept is not None:  # Whole numbers stay whole beside the gaps.
+            column = column.convert_dtypes(convert_string=False).reindex(table.index)
+    return _blanks_as_missing(pd.Series(column.array, table.index, name=name))
 
 
 def _numbers(column: pd.Series, argument: str, kind: str) -> pd.Series:
@@ -68,19 +85,26 @@ def _numbers(column: pd.Series, argument: str, kind: str) -> pd.Series:
     return numbers
 
 
-def sample_column(data: Dataset, given: Any, argument: str) -> pd.Series:
-    """One value per sample, from a sheet column's name, a Series (by id) or a sequence."""
-    return _column(data.samples, data.genes.index, given, argument, "sample")
+def sample_column(
+    data: Dataset, given: Any, argument: str, missing_samples: str | None = None
+) -> pd.Series:
+    """One value per sample, from a sheet column's name, a Series (by id) or a sequence.
+
+    With `missing_samples="drop"`, the samples that a Series lacks have a missing value.
+    """
+    return _column(data, given, argument, "sample", missing_samples)
 
 
 def gene_column(data: Dataset, given: Any, argument: str) -> pd.Series:
     """One value per gene, from an annotation column's name, a Series (by id) or a sequence."""
-    return _column(data.genes, data.samples.index, given, argument, "gene")
+    return _column(data, given, argument, "gene")
 
 
-def sample_numbers(data: Dataset, given: Any, argument: str) -> pd.Series:
+def sample_numbers(
+    data: Dataset, given: Any, argument: str, missing_samples: str | None = None
+) -> pd.Series:
     """`sample_column` for an argument that must be finite numbers, or missing."""
-    return _numbers(sample_column(data, given, argument), argument, "sample")
+    return _numbers(sample_column(data, given, argument, missing_samples), argument, "sample")
 
 
 def gene_numbers(data: Dataset, given: Any, argument: str) -> Floats:
@@ -197,7 +221,7 @@ def sample_factor(
     data: Dataset, given: Any, argument: str, missing_samples: str, among: Mask | None = None
 ) -> Factor:
     """Per-sample labels as a factor. Samples outside `among` are left out, and need no label."""
-    column = sample_column(data, given, argument)
+    column = sample_column(data, given, argument, missing_samples)
     complete_samples([column if among is None else column[among]], missing_samples)
     return Factor.of(column if among is None else column.where(among))
 

@@ -4,7 +4,7 @@ pandas, SciPy and anndata ship no types, and a union that names one of their cla
 anything. So their objects are described by what they offer, and a path passed as data is caught.
 """
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Collection, Hashable, Sequence
 from typing import Literal, Protocol, TypeAlias
 
 
@@ -32,5 +32,7 @@ Numbers: TypeAlias = str | Shaped | Sequence[float]
 CellNumbers: TypeAlias = float | Numbers | Data
 # A formula, or a matrix of samples × coefficients.
 DesignLike: TypeAlias = str | Shaped | Sequence[Sequence[float]]
+# A mask, ids, positions or a slice.
+Selector: TypeAlias = str | int | slice | Shaped | Collection[Hashable]
 
 MissingSamples: TypeAlias = Literal["error", "drop"]

@@ -7,9 +7,10 @@ import numpy as np
 import pandas as pd
 
 from modstat.arrays import Floats, Ints
-from modstat.data.align import is_positional, positions_in
+from modstat.data.align import join_positions
 from modstat.data.blocks import map_blocks
 from modstat.data.dataset import Dataset
+from modstat.data.ids import is_positional
 from modstat.data.intake import as_dataset
 from modstat.data.scale import check_logged
 from modstat.errors import ModstatError, check_count, check_flags, listing, warn
@@ -55,7 +56,7 @@ class PCA:
             wanted, rows = self._genes, self._used
         else:
             wanted, rows = self.loadings.index, None
-        order = positions_in(ids, wanted, pd.Index([]), "the new data", "gene")
+        order, _ = join_positions(ids, wanted, pd.Index([]), "the new data", "gene")
         return data.view(order).view(rows)
 
     def project(self, data: Any, *, layer: str | None = None) -> pd.DataFrame:

@@ -117,7 +117,7 @@ def two_groups(
     layer: str | None,
     missing_samples: str,
 ) -> Grouping:
-    data = as_dataset(data, samples, layer)
+    data = as_dataset(data, samples, layer, missing_samples)
     factor = sample_factor(data, groups, "groups", missing_samples)
     return Grouping(data, factor.two_levels(level, reference))
 
@@ -125,7 +125,7 @@ def two_groups(
 def all_groups(
     data: Any, groups: Any, samples: pd.DataFrame | None, layer: str | None, missing_samples: str
 ) -> Grouping:
-    data = as_dataset(data, samples, layer)
+    data = as_dataset(data, samples, layer, missing_samples)
     factor = sample_factor(data, groups, "groups", missing_samples)
     if len(factor.levels) < 2:
         raise ModstatError(

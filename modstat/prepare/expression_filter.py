@@ -29,7 +29,7 @@ def _smallest_group(data: Dataset, design: Any, missing_samples: str) -> tuple[f
         return data.shape[1], None
     is_labels = design in data.samples.columns if isinstance(design, str) else np.ndim(design) == 1
     if is_labels:
-        column = sample_column(data, design, "design")
+        column = sample_column(data, design, "design", missing_samples)
         kept = np.flatnonzero(complete_samples([column], missing_samples))
         return Factor.of(column).sizes.min(initial=len(kept)), kept
     built = build_design(data, design, missing_samples)
@@ -85,7 +85,7 @@ def filter_by_expr(
     for name, value in (("min_count", min_count), ("min_total", min_total)):
         if not isinstance(value, Real) or not 0 <= value < np.inf:
             raise ModstatError(f"{name}={value!r} must be a number of reads, 0 or more.")
-    data = as_dataset(counts, samples, layer)
+    data = as_dataset(counts, samples, layer, missing_samples)
     size, kept = _smallest_group(data, design, missing_samples)
     data = data.view(samples=kept)
     libraries = survey_counts(data, check_scale)

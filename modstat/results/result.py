@@ -85,6 +85,11 @@ class Result:
     # The user's own columns, each with an entry per row of the table.
     added: Mapping[str, pd.Series] = field(default_factory=dict)
 
+    def __post_init__(self) -> None:
+        if self.data is not None:
+            notes = dict.fromkeys((*self.data.record.notes, *self.notes))
+            object.__setattr__(self, "notes", tuple(notes))
+
     def __getstate__(self) -> dict[str, Any]:
         return {**self.__dict__, "data": None, "groups": None}
 

@@ -118,8 +118,10 @@ def test_the_column_with_most_ids_names_the_samples():
     frame = pd.DataFrame(np.eye(4), columns=list("wxyz"))
     sheet = pd.DataFrame({"previous": ["", "z", "y", "x"], "id": list("zyxw"), "age": range(4)})
     assert ms.Dataset(frame, sheet).samples["age"].tolist() == [3, 2, 1, 0]
-    with pytest.raises(ms.ModstatError, match=r"'previous', 'id'.*set_index"):
-        ms.Dataset(frame, sheet.assign(previous=list("wzyx")))
+    sheet = sheet.assign(previous=list("wzyx"))
+    assert ms.Dataset(frame, sheet).samples["age"].tolist() == [3, 2, 1, 0]
+    with pytest.raises(ms.ModstatError, match=r"'previous', 'tube'.*set_index"):
+        ms.Dataset(frame, sheet.rename(columns={"id": "tube"}))
 
 
 def test_ids_that_count_the_samples_are_not_sought_in_a_covariate():

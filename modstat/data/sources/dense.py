@@ -98,14 +98,14 @@ def _column_values(column: pd.Series) -> np.ndarray:
     return column.to_numpy(dtype=np.float64, na_value=np.nan)
 
 
-def _holds_numbers(column: pd.Series) -> bool:
+def holds_numbers(column: pd.Series) -> bool:
     numeric = {"floating", "integer", "mixed-integer-float", "boolean", "decimal", "empty"}
-    return pd.api.types.infer_dtype(column, skipna=True) in numeric
+    return column.dtype.kind in "fiub" or pd.api.types.infer_dtype(column, skipna=True) in numeric
 
 
 def frame_source(frame: pd.DataFrame) -> Source:
     doubtful = [i for i, dtype in enumerate(frame.dtypes) if dtype.kind not in "fiub"]
-    if text := [frame.columns[i] for i in doubtful if not _holds_numbers(frame.iloc[:, i])]:
+    if text := [frame.columns[i] for i in doubtful if not holds_numbers(frame.iloc[:, i])]:
         raise ModstatError(
             f"The columns {listing(text)} do not hold numbers. Move gene ids to the index with "
             "set_index and drop other annotation, or load the file with ms.read."

@@ -1,0 +1,144 @@
+"""Which sample is which."""
+
+import anndata
+import numpy as np
+import pandas as pd
+import polars as pl
+import pyarrow as pa
+import pytest
+import xarray as xr
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose
+
+import modstat as ms
+
+IDS = ["S0", "S1", "S2", "S3", "S4", "S5"]
+GROUPS = list("aaabbb")
+VALUES = np.random.default_rng(1).normal(8, 0.3, (30, 6)) + 4 * (np.array(GROUPS) == "b")
+FRAME = pd.DataFrame(VALUES, [f"g{i}" for i in range(30)], IDS)
+SHEET = pd.DataFrame({"sample": IDS, "group": GROUPS})[::-1].reset_index(drop=True)
+EFFECTS = VALUES[:, 3:].mean(axis=1) - VALUES[:, :3].mean(axis=1)
+RESPELT = [
+    *("{}.bam", "X{}", "{} ", r"D:\raw\{}.raw", "LFQ intensity {}"),
+    *("bam/{}_Aligned.sortedByCoord.out.bam", "{}.sorted.bam", "out/{}.counts.txt.gz"),
+]
+
+
+@settings(max_examples=40, deadline=None, derandomize=True)
+@given(st.sampled_from(RESPELT), st.booleans(), st.permutations(range(6)), st.booleans())
+def test_a_respelt_sheet_in_any_order_gives_the_same_groups(pattern, lower, order, indexed):
+    frame = FRAME.rename(columns=lambda name: pattern.format(name.lower() if lower else name))
+    sheet = SHEET.iloc[list(order)].reset_index(drop=True)
+    data = ms.Dataset(frame, sheet.set_index("sample") if indexed else sheet)
+    assert data.samples["group"].tolist() == GROUPS
+    assert data.samples.index.equals(frame.columns)
+    assert "allowing for" in repr(data)
+
+
+def test_a_respelling_reaches_the_summary():
+    frame = FRAME.set_axis([f"ctl.{i}" for i in range(6)], axis=1)
+    sheet = SHEET.assign(sample=SHEET["sample"].str.replace("S", "ctl-"))
+    labels = sheet.set_index("sample")["group"]
+    for result in (
+        ms.welch_t(frame, "group", samples=sheet),
+        ms.welch_t(frame, labels),
+        ms.moderated_t(ms.Dataset(frame, sheet)[:30], "group"),
+        ms.lm(frame, "~ group", sheet).compare("group"),
+    ):
+        assert_allclose(result.table["effect"], EFFECTS)
+        assert "R's make.names: 'ctl-5' is 'ctl.5'" in repr(result)
+
+
+def test_leading_zeros_that_pandas_dropped():
+    frame = pd.DataFrame(np.eye(3), columns=["01005", "01010", "03002"])
+    sheet = pd.DataFrame({"cod": [3002, 1005, 1010], "age": [3, 1, 2]})
+    assert ms.Dataset(frame, sheet).samples["age"].tolist() == [1, 2, 3]
+
+
+def test_a_respelling_that_merges_two_ids_is_not_taken():
+    frame = pd.DataFrame(np.eye(3), columns=["CD4.", "CD4..1", "CD8."])
+    with pytest.raises(ms.ModstatError, match="missing from the sample sheet"):
+        ms.Dataset(frame, pd.DataFrame({"cells": ["CD4+", "CD4-", "CD8+"]}))
+
+
+@pytest.mark.parametrize("column", ["mouse", "SampleID"])
+def test_what_looks_like_ids_is_never_matched_by_position(column):
+    frame = pd.DataFrame(np.eye(4), columns=list("1234"))
+    sheet = pd.DataFrame({"day": [0, 1, 0, 1], column: [f"Sample{i}" for i in "1234"]})
+    with pytest.raises(ms.ModstatError, match=rf"column '{column}' has 'Sample1'.*set_axis"):
+        ms.Dataset(frame, sheet)
+    assert ms.Dataset(frame, sheet.set_axis(frame.columns)).samples["day"].tolist() == [0, 1, 0, 1]
+
+
+TABLE = FRAME.rename_axis("gene").reset_index()
+
+
+@pytest.mark.parametrize(
+    "matrix",
+    [
+        pl.from_pandas(TABLE),
+        pa.Table.from_pandas(TABLE),
+        pa.Table.from_pandas(FRAME),
+        xr.DataArray(FRAME),
+    ],
+    ids=["polars", "arrow", "arrow with an index", "xarray"],
+)
+def test_other_libraries_keep_their_names(matrix):
+    labels = xr.DataArray(SHEET.set_index("sample")["group"])
+    for result in (
+        ms.welch_t(matrix, "group", samples=SHEET.set_index("sample")),
+        ms.welch_t(matrix, "group", samples=pl.from_pandas(SHEET)),
+        ms.welch_t(matrix, labels),
+    ):
+        assert_allclose(result.table["effect"], EFFECTS)
+        assert result.table.index.tolist() == FRAME.index.tolist()
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+def test_a_lazy_anndata(tmp_path):
+    cells = anndata.AnnData(FRAME.T, SHEET.set_index("sample").loc[IDS].rename_axis(None))
+    cells.write_h5ad(tmp_path / "cells.h5ad")
+    table = ms.welch_t(anndata.experimental.read_lazy(tmp_path / "cells.h5ad"), "group").table
+    assert_allclose(table["effect"], EFFECTS)
+    assert table.index.tolist() == FRAME.index.tolist()
+
+
+def test_a_transposed_sheet():
+    upright = SHEET.assign(age=range(6)).set_index("sample")
+    for sheet in (upright.T, upright.T.astype(str).reset_index()):
+        samples = ms.Dataset(FRAME, sheet).samples
+        assert samples.to_dict("list") == {"group": GROUPS, "age": [5, 4, 3, 2, 1, 0]}
+
+
+def test_a_sheet_by_lane():
+    lanes = pd.concat([SHEET, SHEET[:2]], ignore_index=True)
+    lanes = lanes.assign(reads=[f"{i}.fq" for i in range(8)], bases=np.arange(8) + 10**6)
+    data = ms.Dataset(FRAME, lanes)
+    assert data.samples.to_dict("list") == {"sample": IDS, "group": GROUPS}
+    assert "without 'reads', 'bases'" in repr(data)
+    lanes.loc[7, "group"] = "a"
+    with pytest.raises(ms.ModstatError, match=r"'S4' stand more than once.*values of 'group'"):
+        ms.Dataset(FRAME, lanes)
+
+
+def test_samples_that_the_sheet_lacks_are_dropped_on_request():
+    sheet = SHEET[1:].assign(code=[2, 2, 1, 1, 1])
+    expected = VALUES[:, 3:5].mean(axis=1) - VALUES[:, :3].mean(axis=1)
+    for labels, options in (("group", {"samples": sheet}), (sheet.set_index("sample")["code"], {})):
+        with pytest.raises(ms.ModstatError, match=r"'S5' are missing.*missing_samples=\"drop\""):
+            ms.welch_t(FRAME, labels, **options)
+        result = ms.welch_t(FRAME, labels, missing_samples="drop", **options)
+        assert_allclose(result.table["effect"], expected)
+        assert "Left out 'S5'" in repr(result)
+    assert result.comparisons == ("2 - 1",)
+    assert ms.Dataset(FRAME, sheet, missing_samples="drop").shape == (30, 5)
+
+
+def test_lengths_follow_their_cells():
+    data = ms.Dataset(
+        FRAME, SHEET[1:], lengths=100 * FRAME.iloc[::-1, ::-1], missing_samples="drop"
+    )
+    part = data[["g7", "g2"], ["S4", "S0"]]
+    assert_allclose(part.lengths, 100 * part.values)
+    assert ms.Dataset(FRAME).lengths is None

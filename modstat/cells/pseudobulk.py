@@ -139,7 +139,7 @@ def pseudobulk(
     1  1.0  1.0
     """
     check_count("min_cells", min_cells)
-    cells = as_dataset(data, samples, layer)
+    cells = as_dataset(data, samples, layer, missing_samples)
     if cell_type is None:
         cell_type = pd.Categorical.from_codes(np.zeros(cells.shape[1], dtype=np.int8), [ALL_CELLS])
     labels = sample_column(cells, sample, "sample"), sample_column(cells, cell_type, "cell_type")

@@ -319,7 +319,3 @@ def join_positions(
     table, _, notes = join(places, ids, other_ids, name, axis, in_columns=False)
     order = table["row"].to_numpy()
     return None if np.array_equal(order, np.arange(len(index))) else order, notes
-
-
-def align_table(table: Any, ids: pd.Index, other_ids: pd.Index, name: str) -> pd.DataFrame:
-    return join(table, ids, other_ids, name).table

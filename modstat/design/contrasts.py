@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from modstat.arrays import Floats
-from modstat.data.align import is_positional
+from modstat.data.ids import is_positional
 from modstat.data.types import Data
 from modstat.design.design import Design
 from modstat.design.hypothesis import Hypothesis, check_how_many

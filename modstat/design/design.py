@@ -8,8 +8,9 @@ import numpy as np
 import pandas as pd
 
 from modstat.arrays import Floats, Ints, Mask
-from modstat.data.align import align_table, is_positional
-from modstat.data.dataset import Dataset
+from modstat.data.align import as_pandas, join
+from modstat.data.dataset import DROP_REMEDY, Dataset
+from modstat.data.ids import is_positional
 from modstat.data.labels import Factor, complete_samples, sample_column
 from modstat.data.types import DesignLike, MissingSamples
 from modstat.design.basis import Basis
@@ -246,6 +247,7 @@ def _check_not_labels(vector: pd.Series) -> None:
 
 
 def _from_matrix(data: Dataset, given: Any, missing_samples: MissingSamples) -> Design:
+    given = as_pandas(given)
     table = _matrix_frame(given)
     if np.ndim(given) == 1:
         _check_not_labels(table.iloc[:, 0])
@@ -254,8 +256,12 @@ def _from_matrix(data: Dataset, given: Any, missing_samples: MissingSamples) -> 
             f"The design has {len(table)} rows for {data.shape[1]} samples. It seems the wrong "
             "way round: it must be samples × coefficients, so pass its transpose."
         )
-    table = align_table(table, data.samples.index, data.genes.index, "the design")
-    table = table.set_axis(data.samples.index)
+    ids, drop = data.samples.index, missing_samples == "drop"
+    table, found, notes = join(
+        table, ids, data.genes.index, "the design", absent=DROP_REMEDY, drop=drop
+    )
+    data.note(*notes)
+    table = table.set_axis(ids) if found is None else table.reindex(ids)
     gaps = np.flatnonzero(pd.isna(table.to_numpy()).any(axis=0))
     kept = _complete([table.iloc[:, position] for position in gaps], missing_samples)
     table = table if kept is None else table.iloc[kept]

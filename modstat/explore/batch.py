@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -113,7 +114,7 @@ def _kept_columns(data: Dataset, keep: Any, missing_samples: str) -> pd.DataFram
     if keep is None:
         return pd.DataFrame(index=data.samples.index)
     if not isinstance(keep, str) and np.ndim(keep) == 1:
-        labels = sample_column(data, keep, "keep")
+        labels = sample_column(data, keep, "keep", missing_samples)
         labels = labels[complete_samples([labels], missing_samples)]
         return pd.DataFrame(_indicators(labels), labels.index).reindex(data.samples.index)
     design = build_design(data, keep, missing_samples)
@@ -181,9 +182,10 @@ def remove_batch(
     >>> ms.remove_batch([1, 3, 5, 7], batch=["a", "a", "b", "b"], keep=["x", "y", "x", "y"])
     array([3., 5., 3., 5.])
     """
-    dataset = as_dataset(data, samples, layer)
-    labels = _columns(dataset, batch, "batch", sample_column)
-    numbers = _columns(dataset, covariates, "covariates", sample_numbers)
+    dataset = as_dataset(data, samples, layer, missing_samples)
+    on_gaps = {"missing_samples": missing_samples}
+    labels = _columns(dataset, batch, "batch", partial(sample_column, **on_gaps))
+    numbers = _columns(dataset, covariates, "covariates", partial(sample_numbers, **on_gaps))
     if not labels + numbers:
         raise ModstatError("There is nothing to remove. Give batch= or covariates=.")
     design = _kept_columns(dataset, keep, missing_samples)
@@ -200,4 +202,7 @@ def remove_batch(
         )
         _check_separable(kept, unwanted, [column.name for column in labels + numbers])
         nuisance = Nuisance.of(kept, unwanted)
-    return in_kind(data, transform_blocks(nuisance.removed_from, dataset))
+    corrected = transform_blocks(nuisance.removed_from, dataset)
+    terms = [keep.strip(" ~") if isinstance(keep, str) else "group"]
+    terms += [f"C({column.name})" for column in labels] + [str(column.name) for column in numbers]
+    return in_kind(data, corrected.derive(corrected.matrix, batch_formula="~ " + " + ".join(terms)))

@@ -49,7 +49,7 @@ def model_input(
     `needs_residuals` is false only where the variance is given.
     """
     check_flags(check_scale=check_scale)
-    whole = as_dataset(data, samples, layer)
+    whole = as_dataset(data, samples, layer, missing_samples)
     built = build_design(whole, design, missing_samples)
     if needs_residuals:
         built.check_residual_df()
@@ -66,5 +66,5 @@ def model_input(
         offsets,
         per_sample_or_cell(whole, weights, "weights", built.kept, AMOUNT),
         per_sample_or_cell(whole, trials, "trials", built.kept, AMOUNT),
-        (*built.notes, *notes),
+        (*whole.record.notes, *built.notes, *notes),
     )

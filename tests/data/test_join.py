@@ -142,3 +142,16 @@ def test_lengths_follow_their_cells():
     part = data[["g7", "g2"], ["S4", "S0"]]
     assert_allclose(part.lengths, 100 * part.values)
     assert ms.Dataset(FRAME).lengths is None
+
+
+def test_designs_and_weights_are_joined_like_sheets():
+    design = pd.DataFrame({"one": 1, "b": [0, 0, 0, 1, 1, 1]}, IDS)
+    weights = pd.Series(np.arange(1.0, 7), IDS)
+    expected = ms.lm(FRAME, design, weights=weights).coefficients
+    for given_weights in (weights, FRAME * 0 + weights):
+        respelt = given_weights.rename(str.lower, axis=given_weights.ndim - 1)
+        fit = ms.lm(FRAME, design[::-1].rename("{}.bam".format), weights=respelt[::-1])
+        assert_allclose(fit.coefficients, expected)
+        assert "Matched the design by id" in repr(fit)
+        assert "Matched weights by id" in repr(fit)
+    assert ms.lm(FRAME, design[1:], missing_samples="drop").contrast("b").n_samples == 5

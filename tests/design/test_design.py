@@ -199,7 +199,7 @@ def test_sheets_and_matrices_are_joined_by_id():
     ("arguments", "message"),
     [
         ((VALUES, "~ group", SHEET.iloc[1:]), "'s0'"),
-        ((VALUES, "~ group", SHEET.iloc[[0, *range(12)]]), "'s0'"),
+        ((VALUES, "~ group", pd.concat([SHEET, SHEET[:1].assign(group="?")])), "'s0'"),
         ((VALUES.T, "~ group", SHEET), r"data\.T"),
         ((VALUES, "~ group"), "samples=sheet"),
         ((VALUES.T, np.ones((12, 1))), r"data\.T"),

@@ -1,8 +1,8 @@
 """Error rates on real cohorts, whose samples are labelled at random.
 
 No gene differs between such labels, so every call is false: `any` is the share of splits with a
-call at FDR 5%. For the FDR and power, a tenth of the genes are then halved in one group, by
-binomial thinning of their counts (Gerard 2020, BMC Bioinformatics 21:206).
+call at FDR 5%. For the FDR and power, a tenth of the genes are then halved, each in one group,
+by binomial thinning of their counts (Gerard 2020, BMC Bioinformatics 21:206).
 
 To add a method, add a function from a `Split` to p-values to `ON_COUNTS` or `ON_LOGS`.
 """
@@ -20,6 +20,7 @@ from benchmarks.harness import in_r
 
 CHANGED_SHARE, LEVEL = 0.1, 0.05
 # "10v10+z" adjusts for a random covariate. "leverage" tests one, with a sample 6 SD out.
+# In "10v10-down" all changed genes fall in the same group, which also strains the normalisation.
 DESIGNS = ("3v3", "5v5", "10v10", "20v20", "40v40", "5v40", "10v10+z", "leverage")
 _LEVERAGE_SAMPLES, _FAR = 30, 6.0
 
@@ -66,6 +67,7 @@ def cohorts(folder: Path | None = None) -> Iterator[Cohort]:
 
 def _sheet(design: str, available: int, rng: np.random.Generator) -> pd.DataFrame | None:
     """In an unbalanced design the larger group takes what the cohort has."""
+    design = design.removesuffix("-down")
     if design == "leverage":
         x = rng.standard_normal(min(_LEVERAGE_SAMPLES, available))
         return pd.DataFrame({"x": np.r_[_FAR, x[1:]]})
@@ -88,9 +90,11 @@ def draw(
     changed = rng.random(len(values)) < CHANGED_SHARE * with_signal
     x = sheet["x"].to_numpy(float)
     # Along a covariate, a gene halves every 2 SD.
-    halvings = (x - x.min()) / 2 if design == "leverage" else x
+    doses = np.array([x - x.min(), x.max() - x]) / (2 if design.startswith("leverage") else 1)
+    halvings = doses[rng.integers(1 if design.endswith("-down") else 2, size=changed.sum())]
     if not cohort.is_counts:
-        return Split(np.ascontiguousarray(values - np.outer(changed, halvings)), sheet, changed)
+        values[changed] -= halvings
+        return Split(np.ascontiguousarray(values), sheet, changed)
     values = np.rint(values).astype(np.int64, order="C")
     values[changed] = rng.binomial(values[changed], 0.5**halvings)
     split = Split(values, sheet, changed)

@@ -38,6 +38,8 @@ class Comparison:
     unit: str | None = None
     # Whether `effect` and `se` are a posterior's.
     is_shrunken: bool = False
+    # Whether `p_value` is the two-sided test that the effect is 0.
+    is_against_zero: bool = False
     se: Floats | None = None
     df: Floats | float | None = None
     # Benjamini–Hochberg unless the method has its own.
@@ -57,6 +59,7 @@ class Comparison:
         effect, se, t, df = (fields[name] for name in ("effect", "se", "statistic", "df"))
         return cls(
             kind="t",
+            is_against_zero=alternative == "two-sided",
             log_p_value=partial(tails.t_log_p_value, t, df, alternative),
             interval=partial(tails.t_interval, effect, se, df, alternative),
             **fields,

@@ -17,6 +17,7 @@ from modstat.errors import ModstatError, check_count, check_proportion, listing
 from modstat.numerics.priors.variance import Prior
 from modstat.results import display
 from modstat.results.comparison import Comparison
+from modstat.results.shrink import shrunken
 from modstat.results.write import write_table, write_workbook
 
 
@@ -223,6 +224,40 @@ class Result:
                 bounds.append([part.tested(bound) for bound in part.interval(level)])
         low, high = np.concatenate(bounds, axis=1)
         return self._labelled(pd.DataFrame({"low": low, "high": high}, self._index()))
+
+    def shrink(self, threshold: float = 0.0) -> Self:
+        """This result with each effect pulled towards zero, the further the noisier it is.
+
+        All genes together give a prior for the effects: a mixture of normals about zero, fitted
+        by maximum likelihood. ``effect`` and ``se`` become the posterior mean and standard
+        deviation, and `interval` the credible interval. ``lfsr`` is the chance that an effect is
+        zero or of the other sign, and ``s_value`` the mean of that over the genes that are at
+        least as sure. The p-values stay. It takes 100 tested genes.
+
+        Parameters
+        ----------
+        threshold
+            With this, ``lfsr`` is the chance that the effect does not exceed this size on its
+            side: 1 asks for a doubling or halving in log₂ data.
+
+        References
+        ----------
+        Stephens (2017), Biostatistics 18:275.
+
+        Examples
+        --------
+        >>> result = ms.moderated_t(ms.datasets.golub(), "group")
+        >>> result.shrink().top(1)[["effect", "se", "lfsr"]].round(2).to_numpy().tolist()
+        [[2.64, 0.28, 0.0]]
+        """
+        parts = [
+            shrunken(part, threshold, self.residual_df, is_moderated=self.prior is not None)
+            for part in self.parts
+        ]
+        beyond = f" beyond ±{threshold:g}" if threshold else ""
+        sure = " + ".join(f"{np.less_equal(part.extra['s_value'], 0.05).sum():,}" for part in parts)
+        note = f"The effects are shrunken; {sure} have a sign{beyond} at an s-value of 5%."
+        return replace(self, parts=tuple(parts), notes=(*self.notes, note))
 
     def strongest(self, n: int | None, fdr: float | None = None) -> Ints:
         """The positions in `table` of the rows of `top`."""

@@ -46,6 +46,11 @@ class Status:
         recode = (np.cumsum(used) - 1).astype(np.min_scalar_type(-len(labels)))
         return cls(recode[codes], tuple(compress(labels, used)))
 
+    def also(self, reason: str, holds: Mask) -> "Status":
+        """Give `reason` to those of the genes where it `holds` that were ok."""
+        labels = tuple(dict.fromkeys([*self.labels, reason]))
+        return self.of_codes(np.where(self.ok & holds, labels.index(reason), self.codes), labels)
+
     @property
     def ok(self) -> Mask:
         return self.codes == 0

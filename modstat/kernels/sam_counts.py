@@ -43,3 +43,21 @@ def central_sizes(ascending: Floats, out: Floats) -> None:
         for g in range(len(central)):
             total += abs(central[g])
         out[b] = total
+
+
+@kernel
+def step_down(scores: Floats, order: Ints, sizes: Floats, counts: Ints) -> None:
+    """Count the rows in which a gene, or one before it in `order`, reaches that place's size."""
+    last = len(scores) - 1
+    # Four rows at once keep the running maxima from waiting on each other.
+    for b in range(0, len(scores), 4):
+        row0, row1 = scores[b], scores[min(b + 1, last)]
+        row2, row3 = scores[min(b + 2, last)], scores[min(b + 3, last)]
+        most0 = most1 = most2 = most3 = 0.0
+        has1, has2, has3 = b + 1 <= last, b + 2 <= last, b + 3 <= last
+        for i in range(len(order)):
+            g, size = order[i], sizes[i]
+            most0, most1 = max(most0, abs(row0[g])), max(most1, abs(row1[g]))
+            most2, most3 = max(most2, abs(row2[g])), max(most3, abs(row3[g]))
+            counts[i] += (most0 >= size) + (has1 & (most1 >= size))
+            counts[i] += (has2 & (most2 >= size)) + (has3 & (most3 >= size))

@@ -1,7 +1,7 @@
-"""SAM's numerator r and standard error s, as relabellings × genes. Undefined ones are NaN.
+"""SAM's scores of a block of genes under a batch of relabellings.
 
-An argument that only varies with the relabelling where cells are missing may have a single row.
-With genes innermost the loops vectorise as written, so they round alike for every gene.
+The innermost loops run over genes or relabellings and vectorise as written, so they round alike
+for each of them.
 """
 
 import numpy as np
@@ -10,9 +10,11 @@ from modstat.arrays import Floats, Ints
 from modstat.jit import strict_kernel
 
 # A difference of sums of squares below this share of them is rounding.
-_CANCELLED = 1e-14
-# Substitutes come from runs of this many relabellings, whatever the size of a batch.
-RUN = 32
+_CANCELLED = 1e-13
+# So many relabellings of one gene stay in cache.
+_LANES = 32
+# From this variance on, a binomial quantile is within a twentieth of a count of its expansion.
+_NORMAL_VARIANCE = 9.0
 
 
 @strict_kernel
@@ -55,139 +57,110 @@ def midranks(block: Floats, order: Ints, ranks: Floats) -> None:
 
 
 @strict_kernel
-def response_squares(sums: Floats, squares: Floats, count: Floats, out: Floats) -> None:
-    """Σ(y − ȳ)² over each gene's observed samples, from Σy and Σy²."""
-    inverse = 1 / count
-    for b in range(sums.shape[0]):
-        for g in range(sums.shape[1]):
-            left = squares[b, g] - sums[b, g] * sums[b, g] * inverse[g]
-            out[b, g] = left if left > 100 * _CANCELLED * squares[b, g] else np.nan
+def linear_scores(
+    coordinates: Floats, n_tested: int, terms: Floats, s0: float, scores: Floats
+) -> bool:
+    """r/(s + s₀) from the coordinates of the residuals, as columns × relabellings × genes.
 
-
-@strict_kernel
-def slope(r: Floats, syy: Floats, sxx: Floats, count: Floats, s: Floats) -> None:
-    """Least squares of x on y. `r` comes in holding Σ(x − x̄)y."""
-    per_df = 1 / (count - 2)
-    for b in range(r.shape[0]):
-        row = min(b, syy.shape[0] - 1)
-        for g in range(r.shape[1]):
-            inverse = 1 / syy[row, g]
-            left = sxx[g] - r[b, g] * r[b, g] * inverse
-            left = 0.0 if left < _CANCELLED * sxx[g] else left
-            s[b, g] = np.sqrt(left * inverse * per_df[g])
-            r[b, g] *= inverse
-
-
-@strict_kernel
-def rescale(r: Floats, s: Floats, above: Floats, below: Floats) -> None:
-    """Multiply `r` and `s` by √(above/below). Either may have a single row."""
-    for b in range(r.shape[0]):
-        top, bottom = above[min(b, len(above) - 1)], below[min(b, len(below) - 1)]
-        for g in range(r.shape[1]):
-            factor = np.sqrt(top[g] / bottom[g])
-            r[b, g] *= factor
-            s[b, g] *= factor
-
-
-@strict_kernel
-def signed_mean(
-    r: Floats, net_signs: Floats, sxx: Floats, count: Floats, mean: Floats, s: Floats
-) -> None:
-    """The mean of ±x. `r` comes in holding Σ±(x − x̄), and `net_signs` holds Σ±1."""
-    inverse = 1 / count
-    per_df = inverse / (count - 1)
-    for b in range(r.shape[0]):
-        for g in range(r.shape[1]):
-            # When all signs agree, the terms in the mean must vanish exactly: it may be huge.
-            net = net_signs[b, g]
-            own = 0.0 if abs(net) == count[g] else r[b, g]
-            total = sxx[g] + mean[g] * mean[g] * inverse[g] * (count[g] * count[g] - net * net)
-            left = total - own * (own + 2 * mean[g] * net) * inverse[g]
-            s[b, g] = np.sqrt((0.0 if left < _CANCELLED * total else left) * per_df[g])
-            r[b, g] = (own + mean[g] * net) * inverse[g]
-
-
-@strict_kernel
-def classes(
-    sums: Floats, inverses: Floats, scales: Floats, sxx: Floats, count: Floats, r: Floats, s: Floats
-) -> None:
-    """The multiclass score, from centred sums and 1/size as relabellings × classes × genes.
-
-    `scales` holds the 1/size for the factors that turn the sums of squares into r and s.
+    The tested columns come last. The rows of `terms` are the true labelling's explained and
+    residual sums of squares, and the factors that turn their roots into r and s. Returns whether
+    all scores are finite.
     """
-    n_classes, n_genes = sums.shape[1:]
-    per_df = 1 / (count - n_classes)
-    factor = np.empty(n_genes)
-    for b in range(sums.shape[0]):
-        row, scale_row = min(b, len(inverses) - 1), min(b, len(scales) - 1)
-        for g in range(n_genes):
-            r[b, g], s[b, g], factor[g] = 0.0, 0.0, count[g]
-        for k in range(n_classes):
+    n_columns, n_rows, n_genes = coordinates.shape
+    explained, residual, r_factor, s_factor = terms[0], terms[1], terms[2], terms[3]
+    squares, root, undefined = np.zeros(n_genes), np.empty(n_genes), 0
+    for b in range(n_rows):
+        last, out = coordinates[n_columns - 1, b], scores[b]
+        if n_columns > 1:
+            squares[:] = 0.0
+        for k in range(n_columns - 2, -1, -1):
+            column = coordinates[k, b]
             for g in range(n_genes):
-                scale = scales[scale_row, k, g]
-                r[b, g] += sums[b, k, g] * sums[b, k, g] * inverses[row, k, g]
-                s[b, g] += scale
-                factor[g] *= scale
+                squares[g] += column[g] * column[g]
+            if k == n_columns - n_tested:
+                for g in range(n_genes):
+                    root[g] = np.sqrt(squares[g] + last[g] * last[g])
+        size = root if n_tested > 1 else last
         for g in range(n_genes):
-            left = sxx[g] - r[b, g]
-            left = 0.0 if left < _CANCELLED * sxx[g] else left
-            s[b, g] = np.sqrt(s[b, g] * left * per_df[g])
-            r[b, g] = np.sqrt(factor[g] * r[b, g])
+            # Measured from the true labelling, so that its mirror image ties however large t is.
+            freed = explained[g] - squares[g] - last[g] * last[g]
+            noise = _CANCELLED * (explained[g] + residual[g])
+            left = residual[g] + freed
+            left = residual[g] if abs(freed) < noise else (0.0 if left < noise else left)
+            score = size[g] * r_factor[g] / (np.sqrt(left) * s_factor[g] + s0)
+            out[g] = score
+            undefined += not abs(score) < np.inf
+    return undefined == 0
 
 
 @strict_kernel
-def cox(
-    x: Floats,
-    seen: Floats,
-    sxx: Floats,
-    orders: Ints,
-    is_event: Floats,
-    closes: Floats,
-    r: Floats,
-    s: Floats,
-    information: Floats,
-) -> None:
-    """Cox's score and its spread under Breslow's rule for ties.
+def _shuffle(x: Floats, slots: Ints, orders: Ints, moved: Floats) -> None:
+    """Deal a gene's observed values, in each order, to its `slots`: the rows of `moved`.
 
-    `x` (centred) and `seen` are samples × genes. Each row of `orders` lists the samples from the
-    latest time to the earliest, so that the risk set only grows. `closes` marks the last place
-    of each time that has an event. `information` is the mean of s² for a gene of unit variance.
+    A gap is dealt too, without a branch, to the slot that the next value then takes. So one slot
+    follows the last, for the gaps that come after it.
     """
-    n_genes = x.shape[1]
-    at_risk, total = np.empty(n_genes), np.empty(n_genes)
-    squares, events = np.empty(n_genes), np.empty(n_genes)
     for b in range(orders.shape[0]):
-        for g in range(n_genes):
-            at_risk[g] = total[g] = squares[g] = events[g] = 0.0
-            r[b, g] = s[b, g] = information[b, g] = 0.0
-        for place in range(len(is_event)):
-            j = orders[b, place]
-            for g in range(n_genes):
-                at_risk[g] += seen[j, g]
-                total[g] += x[j, g]
-                squares[g] += x[j, g] * x[j, g]
-            if is_event[place]:
-                for g in range(n_genes):
-                    events[g] += seen[j, g]
-                    r[b, g] += x[j, g]
-            if closes[place]:
-                for g in range(n_genes):
-                    inverse = 1 / max(at_risk[g], 1.0)
-                    mean = total[g] * inverse
-                    r[b, g] -= events[g] * mean
-                    s[b, g] += events[g] * (squares[g] * inverse - mean * mean)
-                    information[b, g] += events[g] * (1 - inverse)
-                    events[g] = 0.0
-        for g in range(n_genes):
-            s[b, g] = np.sqrt(s[b, g]) if s[b, g] > _CANCELLED * sxx[g] else np.nan
+        filled = np.uint64(0)
+        for i in range(orders.shape[1]):
+            value = x[orders[b, i]]
+            moved[slots[filled], b] = value
+            filled += np.uint64(value == value)
 
 
 @strict_kernel
-def complete_cox(x: Floats, sxx: Floats, orders: Ints, terms: Floats, r: Floats, s: Floats) -> None:
-    """`cox` where every gene has the same risk sets, so that only the sum of x runs on.
+def shuffled_coordinates(
+    x: Floats, basis: Floats, slots: Ints, orders: Ints, genes: Ints, out: Floats
+) -> None:
+    """The coordinates of `x`, shuffled within its observed cells, in each gene's own `basis`.
 
-    For each place, `terms` holds the weight of x in r, and those of x² and of the squared running
-    sum in s². Places come in fours, which share their loads and stores.
+    `basis` is genes × columns × samples, and `out` columns × relabellings × all genes.
+    """
+    n = x.shape[1]
+    moved, total = np.zeros((n + 1, _LANES)), np.empty(_LANES)
+    for start in range(0, len(orders), _LANES):
+        some = orders[start : start + _LANES]
+        for g in range(len(genes)):
+            _shuffle(x[g], slots[g], some, moved)
+            for k in range(basis.shape[1]):
+                total[:] = 0.0
+                for j in range(n):
+                    weight = basis[g, k, j]
+                    if weight != 0:
+                        for b in range(_LANES):
+                            total[b] += weight * moved[j, b]
+                for b in range(len(some)):
+                    out[k, start + b, genes[g]] = total[b]
+
+
+@strict_kernel
+def shuffled_cox(x: Floats, terms: Floats, slots: Ints, orders: Ints, r: Floats, s: Floats) -> None:
+    """`cox` for centred genes × samples with gaps, each with its own `terms` by time."""
+    n = x.shape[1]
+    moved, sums = np.empty((n + 1, _LANES)), np.empty((3, _LANES))
+    for start in range(0, len(orders), _LANES):
+        some = orders[start : start + _LANES]
+        for g in range(len(x)):
+            moved[:], sums[:] = 0.0, 0.0
+            _shuffle(x[g], slots[g], some, moved)
+            for j in range(n):
+                u, v, w = terms[0, g, j], terms[1, g, j], terms[2, g, j]
+                for b in range(_LANES):
+                    value = moved[j, b]
+                    total = sums[0, b] = sums[0, b] + value
+                    sums[1, b] += u * value
+                    sums[2, b] += v * value * value - w * total * total
+            for b in range(len(some)):
+                r[start + b, g], s[start + b, g] = sums[1, b], sums[2, b]
+
+
+@strict_kernel
+def cox(x: Floats, terms: Floats, orders: Ints, r: Floats, s: Floats) -> None:
+    """Cox's score and its variance for centred samples × genes, by Breslow's rule for ties.
+
+    Each row of `orders` lists the samples from the latest time to the earliest, so that the risk
+    set only grows. For each time, `terms` holds the weight of x in r, and those of x² and of the
+    squared running sum in the variance. Times come in fours, which share their loads and stores.
     """
     total = np.empty(x.shape[1])
     for b in range(orders.shape[0]):
@@ -207,32 +180,47 @@ def complete_cox(x: Floats, sxx: Floats, orders: Ints, terms: Floats, r: Floats,
                 r[b, g] += u0 * x0 + u1 * x1 + u2 * x2 + u3 * x3
                 squares = v0 * x0 * x0 + v1 * x1 * x1 + v2 * x2 * x2 + v3 * x3 * x3
                 s[b, g] += squares - (w0 * t0 * t0 + w1 * t1 * t1 + w2 * t2 * t2 + w3 * t3 * t3)
-        for g in range(len(total)):
-            s[b, g] = np.sqrt(s[b, g]) if s[b, g] > _CANCELLED * sxx[g] else np.nan
 
 
 @strict_kernel
-def moderate(r: Floats, s: Floats, s0: float) -> bool:
-    """Overwrite `s` with r/(s + s₀), and say whether all of those are finite."""
-    undefined = 0
+def cox_scores(r: Floats, s: Floats, squares: Floats, s0: float) -> None:
+    """Overwrite the variances `s` with r/(√s + s₀), or NaN where no risk set varies."""
     for b in range(r.shape[0]):
         for g in range(r.shape[1]):
-            s[b, g] = r[b, g] / (s[b, g] + s0)
-            undefined += not abs(s[b, g]) < np.inf
-    return undefined == 0
+            score = r[b, g] / (np.sqrt(s[b, g]) + s0)
+            s[b, g] = score if s[b, g] > _CANCELLED * squares[g] else np.nan
 
 
 @strict_kernel
-def substitute(scores: Floats, defined: np.ndarray, observed: Floats) -> None:
-    """Give an undefined score the gene's next defined one in its run, or else the observed one."""
-    for b in range(scores.shape[0]):
-        first = b - b % RUN
-        length = min(RUN, scores.shape[0] - first)
-        for g in range(scores.shape[1]):
-            if not defined[b, g]:
-                scores[b, g] = observed[g]
-                for step in range(1, length):
-                    other = first + (b - first + step) % length
-                    if defined[other, g]:
-                        scores[b, g] = scores[other, g]
-                        break
+def resample(
+    counts: Floats, trials: Floats, chances: Floats, levels: Floats, draws: Ints, out: Floats
+) -> None:
+    """Quantiles of Binomial(count × trials, chance), as genes × draws × samples.
+
+    For each sample, `levels` holds ascending probabilities and then their normal deviates, and
+    `draws` the draw that each goes to.
+    """
+    for g in range(counts.shape[0]):
+        for j in range(counts.shape[1]):
+            size, chance = np.rint(counts[g, j] * trials[j]), chances[j]
+            variance = size * chance * (1 - chance)
+            if not 0 < variance < _NORMAL_VARIANCE:
+                # Cornish and Fisher's expansion, which is exact for no variance.
+                mean, sd, skew = size * chance, np.sqrt(variance), (1 - 2 * chance) / 6
+                skew *= variance > 0
+                for i in range(draws.shape[1]):
+                    z = levels[1, j, i]
+                    out[g, draws[j, i], j] = np.rint(mean + sd * z + skew * (z * z - 1))
+                continue
+            # Walk up the distribution of the rarer outcome, whose first term cannot underflow.
+            rare = min(chance, 1 - chance)
+            k, odds = 0.0, rare / (1 - rare)
+            term = total = np.exp(size * np.log1p(-rare))
+            for step in range(draws.shape[1]):
+                i = step if chance <= 0.5 else draws.shape[1] - 1 - step
+                level = levels[0, j, i] if chance <= 0.5 else 1 - levels[0, j, i]
+                while total < level and k < size and term > 0:
+                    term *= odds * (size - k) / (k + 1)
+                    total += term
+                    k += 1
+                out[g, draws[j, i], j] = k if chance <= 0.5 else size - k

@@ -1,37 +1,75 @@
-"""Relabellings of samples, as rows of codes, produced a batch at a time."""
+"""Relabellings of samples, produced a batch at a time: shuffles, sign flips and rotations."""
 
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
+from typing import TypeAlias
 
 import numpy as np
 from scipy import special
 
-from modstat.arrays import Ints
+from modstat.arrays import Floats, Ints, Mask
+
+_CHUNK_ROWS = 1 << 14
 
 
 @dataclass(frozen=True, eq=False)
 class Shuffles:
-    """The rearrangements of `codes` that keep each within its block."""
+    """Rearrangements within `blocks`. A row holds the position whose code each sample takes."""
 
     codes: Ints
     blocks: Ints
 
-    def count(self) -> float:
-        """How many are distinct; exact up to about 1e12."""
-        cells = np.unique(self.blocks * (self.codes.max() + 1) + self.codes, return_counts=True)[1]
-        log_count = special.gammaln(np.bincount(self.blocks) + 1).sum()
-        log_count -= special.gammaln(cells + 1).sum()
-        return round(math.exp(log_count)) if log_count < 700 else math.inf
+    @property
+    def identity(self) -> Ints:
+        return np.arange(len(self.codes))
+
+    @cached_property
+    def places(self) -> Ints:
+        """The positions, by block and then by code."""
+        return np.lexsort((self.codes, self.blocks))
+
+    def is_true(self, rows: Ints) -> Mask:
+        return (self.codes[rows] == self.codes).all(axis=1)
+
+    def counts(self, seen: Mask) -> Floats:
+        """How many are distinct among each row's `seen` samples; exact up to about 1e12."""
+        seen, blocks, codes = (
+            seen[:, self.places],
+            self.blocks[self.places],
+            self.codes[self.places],
+        )
+        opens_block = np.diff(blocks, prepend=-1) != 0
+        opens_cell = opens_block | (np.diff(codes, prepend=-1) != 0)
+        log_factorials = special.gammaln(np.arange(len(codes) + 1) + 1)
+        above, below = (
+            log_factorials[np.add.reduceat(seen, np.flatnonzero(opens), axis=1, dtype=np.intp)]
+            for opens in (opens_block, opens_cell)
+        )
+        return np.round(np.exp(np.minimum(above.sum(axis=1) - below.sum(axis=1), 700)))
 
     def draw(self, rng: np.random.Generator, count: int) -> Ints:
         keys = rng.random((count, len(self.codes))) + 2 * self.blocks
         rows = np.empty(keys.shape, np.intp)
-        rows[:, np.argsort(self.blocks, kind="stable")] = self.codes[np.argsort(keys, axis=1)]
+        rows[:, np.argsort(self.blocks, kind="stable")] = np.argsort(keys, axis=1)
         return rows
 
     def distinct(self) -> Ints:
-        """All of them, grown a sample at a time from the codes that each row has left."""
+        """One for each arrangement of the codes.
+
+        Equal codes fall in a fixed random order, so that the rows are fair for genes with gaps too.
+        """
+        labellings, rng = self._labellings(), np.random.default_rng(0)
+        rows = np.empty(labellings.shape, np.min_scalar_type(len(self.codes)))
+        for start in range(0, len(rows), _CHUNK_ROWS):
+            chunk = labellings[start : start + _CHUNK_ROWS]
+            keys = self.blocks * (self.codes.max() + 1) + chunk + rng.random(chunk.shape) / 2
+            np.put_along_axis(rows[start : start + _CHUNK_ROWS], np.argsort(keys), self.places, 1)
+        return rows
+
+    def _labellings(self) -> Ints:
+        """Rows of codes, grown a sample at a time from those that each row has left."""
         steps, n_rows = [], 1
         for block in np.unique(self.blocks):
             members = np.flatnonzero(self.blocks == block)
@@ -48,52 +86,88 @@ class Shuffles:
             rows[:, sample], ancestor = code[ancestor], parent[ancestor]
         return rows
 
+    def orders(self, rows: Ints) -> Ints:
+        """For each of `places`, the sample that takes its code."""
+        return np.ascontiguousarray(np.argsort(rows, axis=1)[:, self.places])
+
 
 @dataclass(frozen=True, eq=False)
 class Flips:
-    """Independent signs, coded 1 to keep a value and 0 to negate it."""
+    """Independent signs, 1 or −1, for `size` values."""
 
-    codes: Ints
+    size: int
 
-    def count(self) -> float:
-        return 2 ** len(self.codes) if len(self.codes) < 1000 else math.inf
+    @property
+    def identity(self) -> Ints:
+        return np.ones(self.size, np.intp)
+
+    def is_true(self, rows: Ints) -> Mask:
+        return (rows == 1).all(axis=1)
+
+    def counts(self, seen: Mask) -> Floats:
+        return np.exp2(np.minimum(seen.sum(axis=1), 1000))
 
     def draw(self, rng: np.random.Generator, count: int) -> Ints:
-        return (rng.random((count, len(self.codes))) < 0.5).astype(np.intp)
+        return np.where(rng.random((count, self.size)) < 0.5, 1, -1)
 
     def distinct(self) -> Ints:
-        n = len(self.codes)
-        return np.indices((2,) * n, np.uint8).reshape(n, -1).T
+        return 2 * np.indices((2,) * self.size, np.int8).reshape(self.size, -1).T - 1
+
+
+@dataclass(frozen=True, eq=False)
+class Rotations:
+    """Standard normal values in place of the response, which is `identity` (columns × samples).
+
+    They point in a uniform direction within any subspace, so one draw serves every pattern of
+    gaps. See Langsrud (2005), Statistics and Computing 15:53.
+    """
+
+    identity: Floats
+
+    def is_true(self, rows: Floats) -> Mask:
+        return (rows == self.identity).all(axis=(1, 2))
+
+    def draw(self, rng: np.random.Generator, count: int) -> Floats:
+        return rng.standard_normal((count, *self.identity.shape))
+
+
+Scheme: TypeAlias = Shuffles | Flips | Rotations
+
+
+def count_distinct(scheme: Scheme) -> float:
+    if isinstance(scheme, Rotations):
+        return math.inf
+    return float(scheme.counts(np.full((1, len(scheme.identity)), True))[0])
 
 
 @dataclass(frozen=True, eq=False)
 class Relabellings:
     """The rows `listed`, then `n_drawn` random ones. Every reading gives the same rows."""
 
-    scheme: Shuffles | Flips
-    listed: Ints
+    scheme: Scheme
+    listed: np.ndarray
     n_drawn: int = 0
     seed: np.random.SeedSequence | None = None
     is_exhaustive: bool = False
 
     @classmethod
     def at_most(
-        cls, count: int, scheme: Shuffles | Flips, seed: int | None, with_observed: bool
+        cls, count: int, scheme: Scheme, seed: int | None, with_observed: bool
     ) -> "Relabellings":
         """All the distinct ones if there are no more than `count`, and else random draws."""
-        if scheme.count() <= count:
+        if not isinstance(scheme, Rotations) and count_distinct(scheme) <= count:
             # In a fixed random order, so that any run of them is a fair sample.
             rows = np.random.default_rng(0).permutation(scheme.distinct())
             return cls(scheme, rows, is_exhaustive=True)
-        listed = scheme.codes[None][: int(with_observed)]
+        listed = scheme.identity[None][: int(with_observed)]
         return cls(scheme, listed, count - len(listed), np.random.SeedSequence(seed))
 
     def __len__(self) -> int:
         return len(self.listed) + self.n_drawn
 
-    def batches(self, size: int) -> Iterator[Ints]:
+    def batches(self, size: int) -> Iterator[np.ndarray]:
         rng = np.random.default_rng(self.seed)
         for start in range(0, len(self), size):
-            listed = self.listed[start : start + size].astype(np.intp)
+            listed = self.listed[start : start + size]
             wanted = min(size, len(self) - start) - len(listed)
             yield np.concatenate([listed, self.scheme.draw(rng, wanted)])

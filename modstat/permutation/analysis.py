@@ -1,57 +1,62 @@
-"""The public function: check the request, score the genes, permute, and estimate the FDR."""
+"""The public function: check the request, score the genes, relabel, and estimate the FDR."""
 
 import math
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 from dataclasses import replace
+from functools import partial
 from numbers import Real
-from typing import Any
+from typing import Literal, NamedTuple, get_args
 
 import numpy as np
-import pandas as pd
 
-from modstat.arrays import Ints
+from modstat.arrays import Floats, Mask
+from modstat.data.blocks import map_blocks
 from modstat.data.dataset import Dataset
 from modstat.data.intake import as_dataset
 from modstat.data.scale import check_logged
+from modstat.data.types import Data, Labels, MissingSamples, Shaped, Sheet
 from modstat.errors import ModstatError, check_choice
-from modstat.numerics.relabel import Relabellings
-from modstat.permutation.engine import Engine, is_large
-from modstat.permutation.estimators import mean_estimate, unchanged_share
-from modstat.permutation.fudge import FudgeRule
+from modstat.numerics.relabel import Rotations
+from modstat.numerics.rounding import is_rounding_noise
+from modstat.permutation import counts, fudge
+from modstat.permutation.engine import Engine, Scorer, is_large
+from modstat.permutation.fdr import Thresholds, mean_fdr, unchanged_share
 from modstat.permutation.null import permutation_null
-from modstat.permutation.observed import Observed, observe, reasons
-from modstat.permutation.permutations import read_permutations, resolution
+from modstat.permutation.plan import Null, Plan, ScoreName, make_plan, resolution
 from modstat.permutation.response import Request, Response, read_response
-from modstat.permutation.result import Evidence, SamResult
-from modstat.permutation.samr import samr_estimate, samr_unchanged_share
-from modstat.permutation.scores import RankSum
-from modstat.permutation.thresholds import Thresholds
-from modstat.results.comparison import Comparison
-from modstat.results.status import NO_VARIANCE, Status
+from modstat.permutation.result import Ranking, SamResult
+from modstat.permutation.samr import samr_fdr, samr_unchanged_share
+from modstat.permutation.scores import Centred, Ranks, Score
+from modstat.results import status
+from modstat.results.comparison import LOG2_FOLD_CHANGE, Comparison
+from modstat.results.status import Status
 
-ESTIMATORS = ("calibrated", "tusher", "samr")
+Kind = Literal["one-class", "two-class", "paired", "multiclass", "quantitative", "survival"]
+Estimator = Literal["calibrated", "tusher", "samr"]
 
 
 def sam(
-    data: Any,
-    groups: Any = None,
+    data: Data,
+    groups: Labels | None = None,
     level: Hashable = None,
     reference: Hashable = None,
     *,
-    pairs: Any = None,
-    event: Any = None,
-    blocks: Any = None,
-    kind: str | None = None,
-    score: str = "standard",
-    permutations: Any = 1000,
+    pairs: Labels | None = None,
+    event: Labels | None = None,
+    blocks: Labels | None = None,
+    adjust_for: str | None = None,
+    kind: Kind | None = None,
+    score: ScoreName = "standard",
+    null: Null = "auto",
+    permutations: int | Shaped | Sequence[Sequence[int]] = 1000,
     seed: int | None = 0,
     s0: float | str = "auto",
-    estimator: str = "calibrated",
+    estimator: Estimator = "calibrated",
     min_fold_change: float | None = None,
     check_scale: bool = True,
-    samples: pd.DataFrame | None = None,
+    samples: Sheet | None = None,
     layer: str | None = None,
-    missing_samples: str = "error",
+    missing_samples: MissingSamples = "error",
 ) -> SamResult:
     """Significance Analysis of Microarrays, for any kind of response.
 
@@ -63,7 +68,7 @@ def sam(
     Parameters
     ----------
     data
-        Genes × samples, on a log scale.
+        Genes × samples, on a log scale, or raw counts for ``score="counts"``.
     groups
         The response: class labels, measurements, or survival times. Without it, each gene's mean
         is tested against zero.
@@ -76,11 +81,19 @@ def sam(
         higher expression goes with a higher hazard.
     blocks
         Labels within which the samples are permuted.
+    adjust_for
+        A formula of covariates, such as ``"~ age + C(batch)"``. r and s then come from the model
+        that holds them, and the residuals of the covariates are permuted.
     kind
         ``"quantitative"`` for a measurement. The others follow from the arguments:
         ``"one-class"``, ``"two-class"``, ``"paired"``, ``"multiclass"`` and ``"survival"``.
     score
-        ``"wilcoxon"`` scores two classes by their rank sum.
+        ``"wilcoxon"`` scores two classes by their rank sum. ``"counts"`` is SAMseq, which ranks
+        counts after resampling them to one depth.
+    null
+        ``"rotations"`` replace the labels by normal deviates, and assume roughly normal values.
+        ``"auto"`` takes them where ``"permutations"`` are too few to show an FDR of 5%, as for
+        three against three, but only for the default estimator and score.
     permutations
         The number of relabellings; if no more are distinct, each of those is used once. Or an
         array with one per row: for each compared sample the position, from 0, of the one whose
@@ -90,7 +103,8 @@ def sam(
         Fixes the random relabellings. `None` draws fresh ones.
     s0
         A value, a percentile of s such as ``"90%"``, or ``"auto"`` for the percentile that makes
-        the spread of d depend least on s (the 5th for ranks, or fewer than 500 genes).
+        the spread of d depend least on s (the 5th for ranks, or fewer than 500 genes, and the
+        50th where a small design is rotated).
     estimator
         ``"calibrated"`` holds the stated FDR. ``"tusher"`` is the plain mean of false calls, and
         ``"samr"`` reproduces R's samr; both understate the FDR when few genes are changed.
@@ -98,13 +112,15 @@ def sam(
         Call only genes that change by this factor, such as 2, in log₂ data with two classes,
         pairs or one class. The false calls are counted under the same rule.
     check_scale
-        With `min_fold_change`, refuse values that are plainly unlogged.
+        Refuse values that are plainly unlogged, or for ``score="counts"`` plainly not counts.
     samples, layer, missing_samples
         A sample sheet, an AnnData's layer, and ``"drop"`` to leave out unlabelled samples.
 
     References
     ----------
-    Tusher, Tibshirani and Chu (2001), PNAS 98:5116.
+    Tusher, Tibshirani and Chu (2001), PNAS 98:5116. Freedman and Lane (1983), Journal of Business
+    and Economic Statistics 1:292. Langsrud (2005), Statistics and Computing 15:53. Li and
+    Tibshirani (2013), Statistical Methods in Medical Research 22:519.
 
     Examples
     --------
@@ -112,18 +128,66 @@ def sam(
     >>> len(result.call(fdr=0.01)), len(result.call(delta=2))
     (436, 132)
     """
-    check_choice("estimator", estimator, ESTIMATORS)
-    data = as_dataset(data, samples, layer)
+    check_choice("estimator", estimator, get_args(Estimator))
+    data = as_dataset(data, samples, layer, missing_samples)
     request = Request(groups, level, reference, pairs, event, blocks)
-    response = read_response(data, request, kind, score, missing_samples)
-    relabellings = read_permutations(permutations, seed, response.scheme, estimator)
-    fudge = FudgeRule.read(s0, may_tune=score == "standard")
+    response = read_response(data, request, kind, adjust_for, missing_samples)
     min_effect = _min_effect(min_fold_change, response)
     if not np.array_equal(response.samples, np.arange(data.shape[1])):
         data = data.view(samples=response.samples)
-    if min_effect is not None and check_scale:
+    plan = make_plan(data, response, score, null, permutations, seed, estimator)
+    rule = fudge.FudgeRule.read(s0, plan.s0_quantile)
+    scored = data
+    if score == "counts":
+        if s0 != "auto":
+            raise ModstatError('score="counts" divides by no standard error. Leave s0= out.')
+        rule, sizes = fudge.FudgeRule(0.0), counts.library_sizes(data, check_scale)
+        scored = counts.mean_ranks(data, sizes, seed, as_samr=estimator == "samr")
+        data = counts.logged(data, sizes)
+    elif check_scale:
         check_logged(data)
-    return _analyse(data, response, relabellings, fudge, estimator, min_effect)
+
+    observed = measured = _observe(scored, response, plan.score)
+    if plan.measure is not plan.score:
+        measured = _observe(data, response, plan.measure)
+    states, chosen_s0 = _testable(observed, response, rule)
+    tested = np.flatnonzero(states.ok)
+    scores = observed.r[tested] / (observed.s[tested] + chosen_s0)
+    scorer = Scorer(scored, plan.score, observed.terms).take(tested)
+    engine = filtered = Engine(scorer, plan.relabellings, chosen_s0, scores)
+    large = np.full(len(tested), True)
+    if min_effect is not None:
+        large = is_large(scores, measured.effects[tested, 0], min_effect)
+        measurer = Scorer(data, plan.measure, measured.terms).take(tested)
+        filtered = replace(
+            engine, observed=scores * large, measurer=measurer, min_effect=min_effect
+        )
+    ranking = _rank(engine, filtered, large, estimator, response, states)
+    part = _comparison(response, plan, observed, measured, states, ranking)
+    if score == "counts" and response.kind in ("two-class", "paired"):
+        part = replace(part, unit=LOG2_FOLD_CHANGE)
+    titles = {"standard": f"SAM ({response.kind})", "wilcoxon": "SAM (Wilcoxon)"}
+    adjusted = () if adjust_for is None else (f"Adjusted for {adjust_for.strip(' ~')}.",)
+    return SamResult(
+        method=titles.get(score, f"SAMseq ({response.kind})"),
+        parts=(part,),
+        genes=data.genes,
+        data=data,
+        groups=response.groups,
+        n_samples=data.shape[1],
+        group_sizes=response.groups.sizes_by_level if response.groups else None,
+        residual_df=observed.df if plan.score.is_t else None,
+        notes=adjusted + plan.notes,
+        kind=response.kind,
+        estimator=estimator,
+        null="rotations" if isinstance(plan.relabellings.scheme, Rotations) else "permutations",
+        s0=chosen_s0,
+        s0_percentile=float(100 * np.mean(observed.s[tested] < chosen_s0)),
+        n_permutations=len(plan.relabellings),
+        numerator=part.tested(observed.r),
+        sd=part.tested(observed.s),
+        _ranking=ranking,
+    )
 
 
 def _min_effect(fold: object, response: Response) -> float | None:
@@ -141,39 +205,65 @@ def _min_effect(fold: object, response: Response) -> float | None:
     return math.log2(fold)
 
 
-def _testable(observed: Observed, response: Response, fudge: FudgeRule) -> tuple[Status, float]:
+class _Observed(NamedTuple):
+    """`scores.Parts`, and what says whether a gene can be tested."""
+
+    r: Floats
+    s: Floats
+    df: Floats
+    effects: Floats
+    terms: Floats
+    mean: Floats
+    is_constant: Mask
+    # Genes × groups: the observed samples.
+    sizes: Floats
+
+
+def _observe_block(score: Score, members: Floats, block: Floats) -> _Observed:
+    x = Centred.of(block)
+    is_constant = is_rounding_noise(x.squares / x.n, x.size)
+    return _Observed(*score.observe(block, x), x.mean, is_constant, (block == block) @ members)
+
+
+def _observe(data: Dataset, response: Response, score: Score) -> _Observed:
+    members = np.empty((data.shape[1], 0))
+    if response.groups:
+        members = np.eye(len(response.groups.levels))[response.groups.codes]
+    return map_blocks(partial(_observe_block, score, members), data)
+
+
+def _testable(genes: _Observed, response: Response, rule: fudge.FudgeRule) -> tuple[Status, float]:
     """Each gene's status, and s₀ from the genes that can be scored."""
-    why_not = reasons(observed, response)
-    ok = Status.first_of(len(observed.r), why_not).ok
-    s0 = fudge.choose(observed.r[ok], observed.s[ok])
-    why_not[NO_VARIANCE] = why_not[NO_VARIANCE] | (observed.s + s0 == 0)
-    status = Status.first_of(len(ok), why_not)
-    if not status.ok.any():
-        counts = status.categorical().value_counts()
-        found = ", ".join(f"{count:,} {label}" for label, count in counts.items() if count)
+    levels = response.groups.levels if response.groups else ()
+    is_undefined = ~np.isfinite(genes.r + genes.s) & ~genes.is_constant
+    reasons = {
+        status.ALL_MISSING: np.isnan(genes.mean),
+        **dict(zip(map(status.absent_in, levels), genes.sizes.T == 0, strict=True)),
+        status.TOO_FEW: (genes.df < 1) | is_undefined,
+        status.CONSTANT: genes.is_constant,
+        # Pairs may differ by nothing, and covariates explain all.
+        status.NO_VARIANCE: (genes.r == 0) & (genes.s == 0),
+    }
+    states = Status.first_of(len(genes.r), reasons)
+    s0 = rule.choose(genes.r[states.ok], genes.s[states.ok])
+    states = states.also(status.NO_VARIANCE, genes.s + s0 == 0)
+    if not states.ok.any():
+        tallies = states.categorical().value_counts()
+        found = ", ".join(f"{count:,} {label}" for label, count in tallies.items() if count)
         raise ModstatError(f"SAM can score no gene ({found}). Check the values and the labels.")
-    return status, s0
+    return states, s0
 
 
-def _weigh(
-    data: Dataset,
-    response: Response,
-    relabellings: Relabellings,
-    observed: Observed,
-    tested: Ints,
-    s0: float,
+def _rank(
+    engine: Engine,
+    filtered: Engine,
+    large: Mask,
     estimator: str,
-    min_effect: float | None,
-) -> Evidence:
-    """Permute the `tested` genes, and estimate the FDR."""
-    scores, is_signed = observed.r[tested] / (observed.s[tested] + s0), response.score.is_signed
-    scored = data if len(tested) == data.shape[0] else data.view(genes=tested)
-    is_calibrated = estimator == "calibrated"
-    engine = filtered = Engine(scored, response.score, relabellings, s0, scores, is_calibrated)
-    large = np.full(len(scores), True)
-    if min_effect is not None:
-        large = is_large(scores, observed.effect[tested], min_effect)
-        filtered = replace(engine, observed=scores * large, min_effect=min_effect)
+    response: Response,
+    states: Status,
+) -> Ranking:
+    """Relabel the tested genes, and estimate the FDR. `filtered` applies the fold change."""
+    scores, is_signed = engine.observed, engine.is_signed
     null = permutation_null(engine, scores)
     # Rounding must decide neither the order of equal scores nor the side of a zero.
     order = np.argsort(null.pool.cell(scores), kind="stable")
@@ -183,79 +273,51 @@ def _weigh(
     )
     if estimator == "samr":
         pi0 = samr_unchanged_share(thresholds.scores, null, engine)
-        estimate = samr_estimate(thresholds, null, filtered, pi0)
+        fdr = samr_fdr(thresholds, null, filtered, pi0)
     else:
         pi0 = unchanged_share(thresholds.scores, null, is_signed)
-        counted = null if min_effect is None else permutation_null(filtered, scores)
-        estimate = mean_estimate(thresholds, counted, filtered, pi0, is_calibrated)
-    return Evidence(
-        n_genes=data.shape[0],
-        rows=tested[order],
+        counted = null if filtered is engine else permutation_null(filtered, scores)
+        fdr = mean_fdr(thresholds, counted, filtered, pi0, estimator == "calibrated")
+    return Ranking(
+        n_genes=len(states.codes),
+        rows=np.flatnonzero(states.ok)[order],
         thresholds=thresholds,
         pi0=float(pi0),
-        estimate=estimate,
+        fdr=fdr,
         pool=null.pool,
         permuted=null.kept,
-        df=observed.df if response.score.is_t else None,
-        min_effect=min_effect,
-        is_exhaustive=relabellings.is_exhaustive,
-        resolution=resolution(relabellings, response),
+        family_wise=null.family_wise[order],
+        min_effect=filtered.min_effect,
+        is_exhaustive=engine.relabellings.is_exhaustive,
+        resolution=resolution(engine.relabellings, response),
         # Rank sums repeat by chance, which is no limit of the design.
-        share_repeated=0 if isinstance(response.score, RankSum) else null.share_repeated,
+        share_repeated=0 if isinstance(engine.scorer.score, Ranks) else null.share_repeated,
     )
 
 
 def _comparison(
-    response: Response, observed: Observed, status: Status, evidence: Evidence
+    response: Response,
+    plan: Plan,
+    observed: _Observed,
+    measured: _Observed,
+    states: Status,
+    ranking: Ranking,
 ) -> Comparison:
-    placed = evidence.in_table_order
-    extra = {"expected": placed(evidence.thresholds.expected)}
-    if response.groups and response.kind == "multiclass":
-        names = (f"contrast_{level}" for level in response.groups.levels)
-        extra |= dict(zip(names, observed.contrasts.T, strict=True))
-    has_effect = response.score.is_signed
+    placed, has_effect = ranking.in_table_order, plan.score.is_signed
+    extra = {"expected": placed(ranking.thresholds.expected)}
+    if response.groups and not has_effect:
+        means = np.pad(measured.effects, [(0, 0), (1, 0)]).T
+        means -= (means * measured.sizes.T).sum(axis=0) / np.maximum(measured.sizes.sum(axis=1), 1)
+        extra |= {f"contrast_{level}": means[k] for k, level in enumerate(response.groups.levels)}
     return Comparison(
         name=response.name,
-        status=status,
-        effect=observed.effect if has_effect else None,
-        se=observed.s if has_effect and not isinstance(response.score, RankSum) else None,
-        mean=observed.mean,
+        status=states,
+        effect=measured.effects[:, 0] if has_effect else None,
+        se=observed.s if has_effect and measured is observed else None,
+        mean=measured.mean,
         kind="d",
-        statistic=placed(evidence.thresholds.scores),
+        statistic=placed(ranking.thresholds.scores),
         extra=extra,
-        p_value=placed(evidence.pool.p_values(evidence.thresholds.scores)),
-        adj_p_value=placed(evidence.estimate.q_values),
-    )
-
-
-def _analyse(
-    data: Dataset,
-    response: Response,
-    relabellings: Relabellings,
-    fudge: FudgeRule,
-    estimator: str,
-    min_effect: float | None,
-) -> SamResult:
-    observed = observe(data, response)
-    status, s0 = _testable(observed, response, fudge)
-    tested = np.flatnonzero(status.ok)
-    evidence = _weigh(data, response, relabellings, observed, tested, s0, estimator, min_effect)
-    part = _comparison(response, observed, status, evidence)
-    title = "Wilcoxon" if isinstance(response.score, RankSum) else response.kind
-    return SamResult(
-        method=f"SAM ({title})",
-        parts=(part,),
-        genes=data.genes,
-        data=data,
-        groups=response.groups,
-        n_samples=data.shape[1],
-        group_sizes=response.group_sizes,
-        kind=response.kind,
-        estimator=estimator,
-        s0=s0,
-        s0_percentile=float(100 * np.mean(observed.s[tested] < s0)),
-        n_permutations=len(relabellings),
-        numerator=part.tested(observed.r),
-        sd=part.tested(observed.s),
-        _evidence=evidence,
+        p_value=placed(ranking.pool.p_values(ranking.thresholds.scores)),
+        adj_p_value=placed(ranking.fdr.q_values),
     )

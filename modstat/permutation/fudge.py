@@ -14,6 +14,8 @@ from modstat.errors import ModstatError
 
 MIN_GENES_TO_TUNE = 500
 UNTUNED_QUANTILE = 0.05
+# With a few samples s is mostly chance, and tuning picks too small an s₀ to tame it.
+SMALL_DESIGN_QUANTILE = 0.5
 _CANDIDATES = np.arange(21) / 20
 
 
@@ -25,10 +27,10 @@ class FudgeRule:
     quantile: float | None = None
 
     @classmethod
-    def read(cls, given: Any, may_tune: bool) -> "FudgeRule":
+    def read(cls, given: Any, automatic: float | None) -> "FudgeRule":
         if isinstance(given, str):
             if given == "auto":
-                return cls() if may_tune else cls(quantile=UNTUNED_QUANTILE)
+                return cls(quantile=automatic)
             if (found := re.fullmatch(r"(\d+\.?\d*) ?%", given)) and float(found[1]) <= 100:
                 return cls(quantile=float(found[1]) / 100)
         elif (

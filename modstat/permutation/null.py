@@ -1,4 +1,4 @@
-"""What SAM keeps of the permuted scores."""
+"""What SAM keeps of the permuted scores: their means by rank, and counts at the observed ones."""
 
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -6,13 +6,96 @@ from typing import NamedTuple
 import numpy as np
 
 from modstat.arrays import Floats, Ints, Mask
-from modstat.kernels.sam_counts import central_sizes
+from modstat.kernels.sam_counts import central_sizes, step_down, tally
 from modstat.permutation.engine import Engine
-from modstat.permutation.pool import ROUNDING, Levels, Pool
 
+# Scores closer than this, relative to their size and to a typical one, count as equal.
+ROUNDING = 1e-10
 MAX_TAIL = 1 << 15
 KEPT_RELABELLINGS = 20
+_SLOTS_PER_LEVEL = 4
 _MAX_WATCHED = 30
+
+
+@dataclass(frozen=True, eq=False)
+class Levels:
+    """Zero and the distinct sizes of the observed scores, each widened by its rounding slack."""
+
+    scale: float
+    lows: Floats
+    highs: Floats
+    index: Ints
+
+    @classmethod
+    def of(cls, observed: Floats) -> "Levels":
+        sizes = np.sort(np.abs(np.append(observed, 0)))
+        # Scores that are zero but for rounding say nothing of the scale.
+        real = sizes[sizes > ROUNDING * sizes[-1]]
+        scale = float(real[len(real) // 2]) if len(real) else 1.0
+        slack = ROUNDING * (sizes + scale)
+        is_apart = (sizes - slack)[1:] > (sizes + slack)[:-1]
+        lows = (sizes - slack)[np.append(True, is_apart)]
+        highs = (sizes + slack)[np.append(is_apart, True)]
+        slots = _SLOTS_PER_LEVEL * len(lows)
+        # Each slot starts from the last level that lies wholly in an earlier one.
+        after = (lows[1:] / (lows[1:] + scale) * slots + 1.001).astype(np.intp)
+        index = np.cumsum(np.bincount(after, minlength=slots + 1)[: slots + 1])
+        return cls(scale, np.append(lows, np.inf), highs, index.astype(np.uint32))
+
+    def slack(self, scores: Floats) -> Floats:
+        return ROUNDING * (np.abs(np.where(np.isinf(scores), 0, scores)) + self.scale)
+
+    def no_counts(self, dtype: type = np.int64) -> Ints:
+        return np.zeros(4 * len(self.highs) - 1, dtype)
+
+    def count(self, scores: Floats) -> Ints:
+        cells = self.no_counts(np.int32)
+        tally(scores, self.lows, self.highs, self.index, self.scale, cells)
+        return cells
+
+
+@dataclass(frozen=True, eq=False)
+class Pool:
+    """Counts over all relabellings. They are exact at ± any observed score, and at ±∞."""
+
+    # The lower edge of each level, from the most negative.
+    edges: Floats
+    # Running totals over gap, level, gap, … level, gap.
+    totals: Ints
+    n_relabellings: int
+
+    @classmethod
+    def of(cls, levels: Levels, cells: Ints, n_relabellings: int) -> "Pool":
+        edges = np.concatenate([-levels.highs[::-1], levels.lows[1:]])
+        # The extra entries serve look-ups of +∞, and of −∞ at position −1.
+        totals = np.cumsum(np.append(cells, 0))
+        return cls(edges, np.append(totals, [0, 0]), n_relabellings)
+
+    @property
+    def size(self) -> int:
+        return int(self.totals[-3])
+
+    def cell(self, scores: Floats) -> Ints:
+        """A position in `totals`, the same for scores that are equal up to rounding."""
+        return 2 * (np.searchsorted(self.edges, scores, side="right") - 1)
+
+    def below(self, scores: Floats) -> Ints:
+        return self.totals[self.cell(scores)]
+
+    def up_to(self, scores: Floats) -> Ints:
+        return self.totals[self.cell(scores) + 1]
+
+    def outside(self, low: Floats, up: Floats) -> Ints:
+        """How many are at most `low`, plus how many are at least `up`."""
+        return self.up_to(low) + self.size - self.below(up)
+
+    def p_values(self, scores: Floats) -> Floats:
+        """The share that is at least as far from zero, and never less than one score's."""
+        return np.clip(self.outside(-np.abs(scores), np.abs(scores)), 1, self.size) / self.size
+
+    def mean_within(self, low: Floats, up: Floats) -> Floats:
+        """How many a relabelling has from `low` to `up`, both included."""
+        return (self.up_to(up) - self.below(low)) / self.n_relabellings
 
 
 class Tail:
@@ -48,11 +131,14 @@ class Null:
     share_as_wide: float
     # The share under which one of the strongest genes keeps its score, up to the sign.
     share_repeated: float
+    # Step-down maxT p-values, in the order of the genes.
+    family_wise: Floats
 
 
 class _Summary(NamedTuple):
     sums: Floats
     cells: Ints
+    reached: Ints
     beyond: tuple[Floats, Floats]
     kept: list[np.ndarray]
     n_as_wide: int
@@ -72,7 +158,9 @@ def permutation_null(engine: Engine, observed: Floats) -> Null:
     kept: list[np.ndarray] = []
     width, n_as_wide = _width(np.sort(observed)[None]) * (1 - ROUNDING), 0
     count = min(len(observed) // 10 + 1, _MAX_WATCHED)
-    strongest, n_repeated = np.argpartition(np.abs(observed), -count)[-count:], 0
+    order, reached = np.argsort(np.abs(observed)).astype(np.uint32), np.zeros(len(observed), int)
+    bounds = np.abs(observed[order]) - levels.slack(observed[order])
+    strongest, n_repeated = order[-count:], 0
     sizes = np.abs(observed[strongest])
 
     def summarise(scores: Floats, is_true: Mask) -> _Summary:
@@ -80,18 +168,23 @@ def permutation_null(engine: Engine, observed: Floats) -> Null:
         wanted = np.flatnonzero(~is_true)[: KEPT_RELABELLINGS - len(kept)]
         fresh = [scores[row].astype(np.float32) for row in wanted]
         repeated = int(np.sum(np.abs(np.abs(scores[:, strongest]) - sizes) <= ROUNDING * sizes))
+        maxima = np.zeros(len(order), np.int32)
+        step_down(scores, order, bounds, maxima)
         scores.sort(axis=1)
         below = [-row[: row.searchsorted(least)] for row in scores]
         above = [row[row.searchsorted(most, side="right") :] for row in scores]
         beyond = np.concatenate(below), np.concatenate(above)
         wide = int(np.count_nonzero(_width(scores) >= width))
-        return _Summary(scores.sum(axis=0), levels.count(scores), beyond, fresh, wide, repeated)
+        return _Summary(
+            scores.sum(axis=0), levels.count(scores), maxima, beyond, fresh, wide, repeated
+        )
 
     def consume(part: _Summary) -> None:
         nonlocal n_as_wide, n_repeated
         n_repeated += part.n_repeated
         n_as_wide += part.n_as_wide
         np.add(sums, part.sums, out=sums)
+        np.add(reached, part.reached, out=reached)
         np.add(cells, part.cells, out=cells)
         for tail, values in zip(tails, part.beyond, strict=True):
             tail.add(values)
@@ -100,7 +193,9 @@ def permutation_null(engine: Engine, observed: Floats) -> Null:
     engine.run(summarise, consume)
     total = len(engine.relabellings)
     pool, shares = Pool.of(levels, cells, total), (n_as_wide / total, n_repeated / (total * count))
-    return Null(sums / total, levels, pool, tails, np.array(kept), *shares)
+    family_wise = np.empty(len(order))
+    family_wise[order[::-1]] = np.maximum.accumulate(np.maximum(reached[::-1], 1)) / total
+    return Null(sums / total, levels, pool, tails, np.array(kept), *shares, family_wise)
 
 
 def total_at_least(engine: Engine, cuts: Floats, sign: int) -> Ints:

@@ -1,14 +1,14 @@
-"""From the user's labels to the samples, score and relabellings of one kind of response."""
+"""From the user's labels to the samples, design and labellings of one kind of response."""
 
 from collections.abc import Hashable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from numbers import Real
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from modstat.arrays import Ints, Mask
+from modstat.arrays import Floats, Ints, Mask
 from modstat.data.dataset import Dataset
 from modstat.data.labels import (
     Factor,
@@ -18,9 +18,10 @@ from modstat.data.labels import (
     sample_factor,
     sample_numbers,
 )
+from modstat.design.design import build_design
 from modstat.errors import ModstatError, check_choice, listing
-from modstat.numerics.relabel import Flips, Shuffles
-from modstat.permutation import scores
+from modstat.numerics.relabel import Flips, Shuffles, count_distinct
+from modstat.permutation.scores import Cox
 
 # What each kind needs, and what else it may take.
 _ARGUMENTS = {
@@ -39,18 +40,17 @@ _MAX_PLAIN_CLASSES = 10
 
 @dataclass(frozen=True, eq=False)
 class Response:
-    """`groups`, if the response has any, labels the `samples` that are used."""
+    """Rows are the `samples` that are used, or else the pairs: references first, then partners."""
 
     kind: str
     name: str
     samples: Ints
-    score: scores.Score
-    scheme: Shuffles | Flips
+    labellings: Shuffles | Flips
+    # What the genes are regressed on: a column, or one for each class but the first.
+    columns: Floats
     groups: Factor | None = None
-
-    @property
-    def group_sizes(self) -> dict[str, int] | None:
-        return None if self.groups is None else self.groups.sizes_by_level
+    # Orthonormal columns for `adjust_for`, a row for each sample.
+    covariates: Floats | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,25 +66,48 @@ class Request:
 
 
 def read_response(
-    data: Dataset, request: Request, kind: str | None, score: str, missing_samples: str
+    data: Dataset, request: Request, kind: str | None, adjust_for: str | None, missing: str
 ) -> Response:
-    check_choice("score", score, ("standard", "wilcoxon"))
     kind = _implied_kind(data, request) if kind is None else kind
     _check_arguments(kind, request)
-    if score == "wilcoxon" and kind != "two-class":
+    usable = np.full(data.shape[1], True)
+    response = _of_samples(data, request, kind, usable, missing)
+    if adjust_for is None:
+        return response
+    if not isinstance(adjust_for, str):
         raise ModstatError(
-            f'score="wilcoxon" compares two unpaired groups, but the response is {kind}. '
-            "Leave score= out."
+            'adjust_for= takes a formula such as "~ age + C(batch)". Put the covariates in the '
+            "sample sheet, or pass them as samples=."
         )
+    design = build_design(data.view(samples=response.samples), adjust_for, missing)
+    if design.kept is not None:
+        usable = np.isin(np.arange(len(usable)), response.samples[design.kept])
+        response = _of_samples(data, request, kind, usable, missing)
+        design = build_design(data.view(samples=response.samples), adjust_for, missing)
+    if design.random:
+        raise ModstatError(
+            f"adjust_for={adjust_for!r} has a random term, which SAM cannot fit. Pass its column "
+            "as blocks= or pairs=, or use ms.lm."
+        )
+    return replace(response, covariates=design.basis.q)
+
+
+def _of_samples(data: Dataset, request: Request, kind: str, usable: Mask, missing: str) -> Response:
     if kind == "one-class":
-        check_choice("missing_samples", missing_samples, ("error", "drop"))
-        flips = Flips(np.ones(data.shape[1], np.intp))
-        response = Response(kind, "mean - 0", np.arange(data.shape[1]), scores.SignedMean(), flips)
+        check_choice("missing_samples", missing, ("error", "drop"))
+        samples = np.flatnonzero(usable)
+        response = Response(
+            kind, "mean - 0", samples, Flips(len(samples)), np.ones((len(samples), 1))
+        )
     elif kind in ("quantitative", "survival"):
-        response = _numeric(data, request, kind, missing_samples)
+        response = _numeric(data, request, kind, usable, missing)
     else:
-        response = _grouped(data, request, kind, score, missing_samples)
-    _check_enough(response)
+        response = _grouped(data, request, kind, usable, missing)
+    if count_distinct(response.labellings) == 1:
+        raise ModstatError(
+            f"No relabelling changes {response.name!r}: the response is the same in all samples, "
+            "or in all samples of each block. Check it, or leave blocks= out."
+        )
     return response
 
 
@@ -121,35 +144,21 @@ def _check_arguments(kind: str, request: Request) -> None:
             raise ModstatError(f"A {kind} SAM has no use for {name}=. Leave it out.")
 
 
-def _check_enough(response: Response) -> None:
-    if (n := len(response.scheme.codes)) <= response.score.n_parameters:
-        raise ModstatError(
-            f"A {response.kind} SAM of {response.name!r} needs more than {n} "
-            f"{'pairs' if response.kind == 'paired' else 'samples'}, which leave no residual "
-            "degrees of freedom. Add replicates."
-        )
-    if response.scheme.count() == 1:
-        raise ModstatError(
-            f"No relabelling changes {response.name!r}: the response is the same in all samples, "
-            "or in all samples of each block. Check it, or leave blocks= out."
-        )
-
-
 def _blocks(data: Dataset, given: Any, wanted: Mask, missing: str) -> Factor:
     if given is None:
         return Factor("blocks", (0,), np.where(wanted, 0, -1))
     return sample_factor(data, given, "blocks", missing, among=wanted)
 
 
-def _grouped(data: Dataset, request: Request, kind: str, score: str, missing: str) -> Response:
+def _grouped(data: Dataset, request: Request, kind: str, usable: Mask, missing: str) -> Response:
     groups = sample_factor(data, request.groups, "groups", missing)
     if kind != "multiclass":
         groups = groups.two_levels(request.level, request.reference)
+    groups = replace(groups, codes=np.where(usable, groups.codes, -1))
     if kind == "paired":
         samples = np.concatenate(paired_positions(data, groups, request.pairs, missing))
-        flips = Flips(np.ones(len(samples) // 2, np.intp))
-        used = groups.take(samples)
-        return Response(kind, groups.direction(), samples, scores.PairedMean(), flips, used)
+        n, used = len(samples) // 2, groups.take(samples)
+        return Response(kind, groups.direction(), samples, Flips(n), np.ones((n, 1)), used)
     blocks = _blocks(data, request.blocks, groups.codes >= 0, missing)
     samples = np.flatnonzero(blocks.codes >= 0)
     used = groups.take(samples)
@@ -158,38 +167,34 @@ def _grouped(data: Dataset, request: Request, kind: str, score: str, missing: st
             f"Dropping unlabelled samples leaves a group of {groups.name!r} empty. Label them."
         )
     shuffles = Shuffles(used.codes, blocks.codes[samples])
-    if kind == "multiclass":
-        if np.log10(used.sizes).sum() > _MAX_DIGITS:
-            raise ModstatError(
-                "The multiclass score divides by the product of the class sizes, and that of "
-                f"{groups.name!r} exceeds 1e{_MAX_DIGITS}. Merge classes, or use ms.oneway_f."
-            )
-        classes = scores.Classes(len(used.levels))
-        return Response(kind, groups.name, samples, classes, shuffles, used)
-    slope = scores.RankSum if score == "wilcoxon" else scores.Slope
-    centred = np.arange(2) - used.codes.mean()
-    return Response(kind, groups.direction(), samples, slope(centred), shuffles, used)
+    if np.log10(used.sizes).sum() > _MAX_DIGITS:
+        raise ModstatError(
+            "The multiclass score divides by the product of the class sizes, and that of "
+            f"{groups.name!r} exceeds 1e{_MAX_DIGITS}. Merge classes, or use ms.oneway_f."
+        )
+    name = groups.name if kind == "multiclass" else groups.direction()
+    columns = used.codes[:, None] == np.arange(1, len(used.levels))
+    return Response(kind, name, samples, shuffles, columns.astype(np.float64), used)
 
 
-def _numeric(data: Dataset, request: Request, kind: str, missing: str) -> Response:
+def _numeric(data: Dataset, request: Request, kind: str, usable: Mask, missing: str) -> Response:
     columns = [sample_numbers(data, request.groups, "groups")]
     if kind == "survival":
         columns.append(_events(sample_column(data, request.event, "event")))
-    blocks = _blocks(data, request.blocks, complete_samples(columns, missing), missing)
+    blocks = _blocks(data, request.blocks, usable & complete_samples(columns, missing), missing)
     samples = np.flatnonzero(blocks.codes >= 0)
     if not len(samples):
         raise ModstatError(f"No sample has a value for {columns[0].name!r}. Check the column.")
-    score: scores.Score
     if kind == "survival":
         name = f"hazard over {columns[0].name}"
-        codes, score = _survival(*(column.iloc[samples] for column in columns))
+        codes = _survival_codes(*(column.iloc[samples] for column in columns))
+        values = Cox(codes).log_rank_scores
     else:
         name = f"slope on {columns[0].name}"
         values = columns[0].to_numpy()[samples]
-        centred = values - values.mean()
-        distinct, codes = np.unique(centred - centred.mean(), return_inverse=True)
-        score = scores.Slope(distinct)
-    return Response(kind, name, samples, score, Shuffles(codes, blocks.codes[samples]))
+        codes = np.unique(values, return_inverse=True)[1]
+    shuffles = Shuffles(codes, blocks.codes[samples])
+    return Response(kind, name, samples, shuffles, (values - values.mean())[:, None])
 
 
 def _events(column: pd.Series) -> pd.Series:
@@ -204,7 +209,7 @@ def _events(column: pd.Series) -> pd.Series:
     return events
 
 
-def _survival(times: pd.Series, event: pd.Series) -> tuple[Ints, scores.Cox]:
+def _survival_codes(times: pd.Series, event: pd.Series) -> Ints:
     if (times < 0).any():
         raise ModstatError(
             f"The samples {listing(times.index[times < 0])} have a negative time in "
@@ -214,8 +219,4 @@ def _survival(times: pd.Series, event: pd.Series) -> tuple[Ints, scores.Cox]:
         raise ModstatError(f"Every time is censored in {event.name!r}. SAM needs one event.")
     distinct, position = np.unique(-times, return_inverse=True)
     time = np.cumsum(np.diff(distinct, prepend=distinct[0]) >= _SAME_TIME)[position]
-    codes = 2 * time + event.to_numpy(np.intp)
-    # Within a time events come last, so its last place is an event if it has any.
-    time, is_event = np.divmod(np.sort(codes), 2)
-    closes = is_event * (np.diff(time, append=-1) != 0)
-    return codes, scores.Cox(is_event.astype(np.float64), closes.astype(np.float64))
+    return 2 * time + event.to_numpy(np.intp)

@@ -4,43 +4,41 @@ import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from numbers import Real
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
 from modstat.arrays import Floats, Ints, Mask
 from modstat.errors import ModstatError, check_proportion, warn
 from modstat.numerics import tails
-from modstat.permutation import local
-from modstat.permutation.estimators import Estimate
-from modstat.permutation.planning import assess_sample_size
-from modstat.permutation.pool import Pool
-from modstat.permutation.thresholds import Thresholds
+from modstat.permutation import error_rates
+from modstat.permutation.fdr import DeltaTable, Thresholds
+from modstat.permutation.null import Pool
 from modstat.results.comparison import Comparison
 from modstat.results.display import HIT_LEVEL
 from modstat.results.result import Result
-from modstat.results.status import NO_VARIANCE, Status
+from modstat.results.status import NO_VARIANCE
 
 _MIN_GENES_TO_PLAN = 20
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class Evidence:
-    """What the methods of a result draw on."""
+class Ranking:
+    """The tested genes in order of score, and what the relabellings say of each."""
 
     n_genes: int
     # The table's row of each tested gene, in ascending order of score.
     rows: Ints
     thresholds: Thresholds
     pi0: float
-    estimate: Estimate
+    fdr: DeltaTable
     pool: Pool
     # A few relabellings × tested genes, in the table's order.
     permuted: np.ndarray
-    # Residual degrees of freedom, if r/s follows t.
-    df: Floats | None
-    min_effect: float | None
+    family_wise: Floats
+    min_effect: float
     is_exhaustive: bool
     resolution: float
     share_repeated: float
@@ -60,6 +58,8 @@ class SamResult(Result):
     ----------
     kind, estimator : str
         The kind of response, and the estimator of the FDR.
+    null : str
+        ``"permutations"`` or ``"rotations"``.
     s0, s0_percentile : float
         The constant in d = r/(s + s₀), and the percentage of genes whose s is below it.
     n_permutations : int
@@ -70,19 +70,20 @@ class SamResult(Result):
 
     kind: str
     estimator: str
+    null: Literal["permutations", "rotations"]
     s0: float
     s0_percentile: float
     n_permutations: int
     numerator: Floats
     sd: Floats
-    _evidence: Evidence
+    _ranking: Ranking
 
     @property
     def pi0(self) -> float:
         """The estimated share of unchanged genes: 1 unless the relabellings rule that out."""
-        return self._evidence.pi0
+        return self._ranking.pi0
 
-    def delta_table(self, deltas: Sequence[float] | str | None = None) -> pd.DataFrame:
+    def delta_table(self, deltas: Sequence[float] | Literal["exact"] | None = None) -> pd.DataFrame:
         """The genes called, the false calls, the FDR and the cuts on d, for each delta.
 
         Parameters
@@ -91,7 +92,7 @@ class SamResult(Result):
             By default 50 from 0 to the largest gap. ``"exact"`` gives every delta at which the
             list changes. Deltas that call the same genes have the same FDR.
         """
-        table = self._evidence.estimate.table
+        table = self._ranking.fdr.table
         if self.estimator == "samr":
             if deltas is not None:
                 raise ModstatError(
@@ -101,7 +102,7 @@ class SamResult(Result):
             return table.copy()
         if isinstance(deltas, str) and deltas == "exact":
             return table.copy()
-        thresholds = self._evidence.thresholds
+        thresholds = self._ranking.thresholds
         if deltas is None:
             wanted = table["delta"].iloc[-1] * np.square(np.linspace(0, 1, 50))
         else:
@@ -118,14 +119,14 @@ class SamResult(Result):
                 raise ModstatError("Give either delta= or fdr=, not both.")
             if not isinstance(delta, Real) or not 0 <= delta < math.inf:
                 raise ModstatError(f"delta={delta!r} must be a number from 0.")
-            return self._evidence.thresholds.is_called(delta)
+            return self._ranking.thresholds.is_called(delta)
         fdr = HIT_LEVEL if fdr is None else fdr
         check_proportion("fdr", fdr)
-        return self._evidence.estimate.q_values <= fdr
+        return self._ranking.fdr.q_values <= fdr
 
     def is_called(self, delta: float | None = None, fdr: float | None = None) -> pd.Series:
         """Whether each gene of the table is in the list that `call` gives."""
-        called = self._evidence.in_table_order(self._is_called(delta, fdr)) == 1
+        called = self._ranking.in_table_order(self._is_called(delta, fdr)) == 1
         return pd.Series(called, self.genes.index, name="called")
 
     def call(self, delta: float | None = None, fdr: float | None = None) -> pd.DataFrame:
@@ -135,18 +136,18 @@ class SamResult(Result):
         relabellings to reach `fdr`.
         """
         called = self._is_called(delta, fdr)
-        evidence = self._evidence
+        ranking = self._ranking
         if delta is None and not called.any() and (why := self._out_of_reach(fdr or HIT_LEVEL)):
             warn(why)
-        keys = -np.abs(evidence.thresholds.scores[called]), evidence.estimate.q_values[called]
-        return self.annotated(evidence.rows[called][np.lexsort(keys)])
+        keys = -np.abs(ranking.thresholds.scores[called]), ranking.fdr.q_values[called]
+        return self.annotated(ranking.rows[called][np.lexsort(keys)])
 
     def threshold(self, delta: float | None = None, fdr: float | None = None) -> pd.Series:
         """The ``delta``, ``called``, ``cut_low`` and ``cut_up`` of the list that `call` gives.
 
         For an `fdr`, delta is the largest that calls the whole list, or NaN if it is empty.
         """
-        called, thresholds = self._is_called(delta, fdr), self._evidence.thresholds
+        called, thresholds = self._is_called(delta, fdr), self._ranking.thresholds
         scores = thresholds.scores[called]
         if delta is None:
             delta = max(thresholds.reach[called].min(), 0) if called.any() else np.nan
@@ -167,22 +168,39 @@ class SamResult(Result):
 
         See Strimmer (2008), BMC Bioinformatics 9:303.
         """
-        rates = local.local_fdr(self._evidence.thresholds.scores, self._evidence.pool, self.pi0)
-        return pd.Series(self._evidence.in_table_order(rates), self.genes.index, name="local_fdr")
+        rates = error_rates.local_fdr(self._ranking.thresholds.scores, self._ranking.pool, self.pi0)
+        return pd.Series(self._ranking.in_table_order(rates), self.genes.index, name="local_fdr")
+
+    def family_wise(self) -> pd.Series:
+        """P-values that hold the chance of any false call, however the genes correlate.
+
+        Going down the genes by |d|, each takes the share of relabellings in which it or a weaker
+        gene scores as high, or the p-value of the gene before if that is larger. This is the
+        step-down maxT of Westfall and Young (1993), Resampling-Based Multiple Testing. None is
+        below 1/`n_permutations`, and `min_fold_change` plays no part.
+
+        Examples
+        --------
+        >>> result = ms.sam(ms.datasets.golub(), "group")
+        >>> int((result.family_wise() <= 0.05).sum())
+        116
+        """
+        values = self._ranking.in_table_order(self._ranking.family_wise)
+        return pd.Series(values, self.genes.index, name="family_wise")
 
     def miss_rate(self, delta: float | None = None, fdr: float | None = None) -> pd.DataFrame:
         """The estimated share of changed genes in each slice of the scores between the cuts.
 
         See Taylor, Tibshirani and Efron (2005), Biostatistics 6:111.
         """
-        cuts, thresholds = self.threshold(delta, fdr), self._evidence.thresholds
+        cuts, thresholds = self.threshold(delta, fdr), self._ranking.thresholds
         scores = thresholds.scores
         uncalled = scores[(scores > cuts["cut_low"]) & (scores < cuts["cut_up"])]
         if not len(uncalled):
             raise ModstatError("Every gene is called, so none is missed. Use a larger delta.")
         is_signed = self.kind != "multiclass"
-        return local.miss_rates(
-            uncalled, self._evidence.pool, self.pi0, thresholds.slack, is_signed
+        return error_rates.miss_rates(
+            uncalled, self._ranking.pool, self.pi0, thresholds.slack, is_signed
         )
 
     def sample_size(self, effect: float, factors: Sequence[float] = (1, 2, 3, 5)) -> pd.DataFrame:
@@ -198,40 +216,38 @@ class SamResult(Result):
         effect
             The change to detect, on the scale of the table's ``effect``.
         """
-        evidence = self._evidence
-        if evidence.df is None and self.kind != "survival":
+        ranking = self._ranking
+        if self.parts[0].se is None:
             raise self._lacks("sample-size assessment, which needs the standard score of an effect")
         if not isinstance(effect, Real) or not 0 < abs(effect) < math.inf:
             raise ModstatError(f"effect={effect!r} must be a number other than 0.")
-        if len(evidence.rows) < _MIN_GENES_TO_PLAN or not len(evidence.permuted):
+        if len(ranking.rows) < _MIN_GENES_TO_PLAN or not len(ranking.permuted):
             raise ModstatError(
                 f"Assessing a sample size needs {_MIN_GENES_TO_PLAN} tested genes and a "
                 "relabelling other than the true one. Run sam on more genes or permutations."
             )
         shifts = effect / (self.sd[self.parts[0].status.ok] + self.s0)
-        return assess_sample_size(
-            evidence.permuted, shifts, _numbers("factors", factors), self.n_samples
+        return error_rates.assess_sample_size(
+            ranking.permuted, shifts, _numbers("factors", factors), self.n_samples
         )
 
     @property
     def has_significance_curve(self) -> bool:
         """Whether `t_test` and `significance_curve` apply: not to ranks, classes or survival."""
-        return self._evidence.df is not None
+        return self.residual_df is not None and not self.parts[0].is_shrunken
 
     def _residual_df(self) -> Floats:
-        if self._evidence.df is None:
+        if self.residual_df is None:
             raise self._lacks("ordinary t statistic, and so no significance curve")
-        return self._evidence.df
+        return np.asarray(self.residual_df)
 
     def t_test(self) -> Result:
         """The ordinary t test of the same effects, without s₀: the y axis of a volcano plot."""
         df, part = self._residual_df(), self.parts[0]
-        reasons = {label: part.status.codes == i for i, label in enumerate(part.status.labels) if i}
-        reasons[NO_VARIANCE] = reasons.get(NO_VARIANCE, False) | (self.sd == 0)
         t = self.numerator / np.where(self.sd > 0, self.sd, np.nan)
         test = Comparison.of_t(
             name=part.name,
-            status=Status.first_of(len(t), reasons),
+            status=part.status.also(NO_VARIANCE, self.sd == 0),
             mean=part.mean,
             effect=self.numerator,
             se=self.sd,
@@ -248,36 +264,36 @@ class SamResult(Result):
         )
 
     def significance_curve(
-        self, effects: Any, delta: float | None = None, fdr: float | None = None
+        self, effects: ArrayLike, delta: float | None = None, fdr: float | None = None
     ) -> Floats:
         """The −log₁₀ p-value in `t_test` above which a gene with each effect is called.
 
         A gene is at the cut c when its standard error is effect/c − s₀. The curve is NaN where no
         gene can be called. It holds for the genes with the most values; others may cross it.
         """
-        df = self._residual_df()[self._evidence.rows].max()
+        df = self._residual_df()[self._ranking.rows].max()
         effects, cuts = np.asarray(effects, dtype=np.float64), self.threshold(delta, fdr)
         se = effects / np.where(effects < 0, cuts["cut_low"], cuts["cut_up"]) - self.s0
-        is_callable = (se > 0) & (np.abs(effects) >= (self._evidence.min_effect or 0))
+        is_callable = (se > 0) & (np.abs(effects) >= self._ranking.min_effect)
         t = np.atleast_1d(effects / np.where(is_callable, se, np.nan))
         return -tails.t_log_p_value(t, df).reshape(effects.shape) / np.log(10)
 
     def _out_of_reach(self, fdr: float) -> str | None:
-        evidence = self._evidence
+        ranking = self._ranking
         if self.estimator == "samr":
             return None
         count, remedy = self.n_permutations, "add samples"
-        limit = f"which cannot resolve an FDR below about {100 * evidence.resolution:.3g}%"
-        if evidence.resolution > fdr and evidence.is_exhaustive:
+        limit = f"which cannot resolve an FDR below about {100 * ranking.resolution:.3g}%"
+        if ranking.resolution > fdr and ranking.is_exhaustive:
             cause = f"The design has only {count:,} distinct labellings, {limit}"
-        elif evidence.resolution > fdr:
+        elif ranking.resolution > fdr:
             cause, remedy = (
                 f"Only {count:,} relabellings were used, {limit}",
                 "use more permutations",
             )
-        elif min(evidence.share_repeated, evidence.estimate.q_values.min()) > fdr:
+        elif min(ranking.share_repeated, ranking.fdr.q_values.min()) > fdr:
             cause = (
-                f"The strongest genes keep their scores in {100 * evidence.share_repeated:.3g}% of "
+                f"The strongest genes keep their scores in {100 * ranking.share_repeated:.3g}% of "
                 "the relabellings, as happens with gaps, ties or few events"
             )
         else:
@@ -286,16 +302,17 @@ class SamResult(Result):
 
     def _summary(self) -> Iterable[tuple[str, Any]]:
         yield from super()._summary()
-        which = "all " if self._evidence.is_exhaustive else ""
+        drawn = "rotations" if self.null == "rotations" else "relabellings"
+        which = "all " if self._ranking.is_exhaustive else ""
         yield "s0", f"{self.s0:.4g} (percentile {self.s0_percentile:.3g})"
         yield (
             "FDR",
             (
-                f"{self.estimator}, from {which}{self.n_permutations:,} relabellings; "
+                f"{self.estimator}, from {which}{self.n_permutations:,} {drawn}; "
                 f"pi0 = {self.pi0:.3g}"
             ),
         )
-        if (lowest := self._evidence.estimate.q_values.min()) > HIT_LEVEL:
+        if (lowest := self._ranking.fdr.q_values.min()) > HIT_LEVEL:
             yield "Note", f"No list has an FDR below {100 * lowest:.3g}%."
         if why := self._out_of_reach(HIT_LEVEL):
             yield "Note", why

@@ -5,9 +5,8 @@ import pandas as pd
 
 from modstat.arrays import Floats, Ints, Mask
 from modstat.permutation.engine import Engine
-from modstat.permutation.estimators import Estimate, central_shares
+from modstat.permutation.fdr import DeltaTable, Thresholds, central_shares
 from modstat.permutation.null import Null
-from modstat.permutation.thresholds import Thresholds
 
 # The cut that samr gives a side with no calls, which still takes part in "nearest cut".
 _NO_CUT = 1e10
@@ -43,8 +42,7 @@ def _from_quantile(scores: Floats, share: float, null: Null, engine: Engine) -> 
 def samr_unchanged_share(scores: Floats, null: Null, engine: Engine) -> float:
     """π₀, from the scores strictly inside the central half. It may exceed 1."""
     start, end = (
-        _from_quantile(scores, share, null, engine)
-        for share in central_shares(engine.score.is_signed)
+        _from_quantile(scores, share, null, engine) for share in central_shares(engine.is_signed)
     )
     return 2 * np.count_nonzero((start > 0) & (end < 0)) / len(scores)
 
@@ -71,7 +69,7 @@ def _at_nearest_cut(scores: Floats, cuts: Floats, fdr: Floats) -> Floats:
     return values
 
 
-def samr_estimate(thresholds: Thresholds, null: Null, engine: Engine, pi0: float) -> Estimate:
+def samr_fdr(thresholds: Thresholds, null: Null, engine: Engine, pi0: float) -> DeltaTable:
     deltas = thresholds.coarse_grid()
     (n_down, low), (n_up, up) = thresholds.side(deltas, -1), thresholds.side(deltas, 1)
     counts = _false_calls(engine, low - null.levels.slack(low), up + null.levels.slack(up))
@@ -84,4 +82,4 @@ def samr_estimate(thresholds: Thresholds, null: Null, engine: Engine, pi0: float
     falling = np.maximum.accumulate(_at_nearest_cut(scores[scores < 0], low, rates))
     rising = np.minimum.accumulate(_at_nearest_cut(scores[scores >= 0], up, rates))
     q_values = np.where(thresholds.is_large, np.append(falling, rising), 1)
-    return Estimate(pd.DataFrame(table), q_values)
+    return DeltaTable(pd.DataFrame(table), q_values)

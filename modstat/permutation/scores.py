@@ -1,24 +1,27 @@
-"""The score of each kind of response, for a block of genes under a batch of relabellings."""
+"""The score of each kind of response, for a block of genes under a batch of relabellings.
+
+A gene with gaps is relabelled within its observed cells. Its design is then the same under every
+relabelling, and its null exact, however the gaps follow the response.
+"""
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from functools import cached_property
-from typing import ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
-from modstat.arrays import Floats, Ints
+from modstat.arrays import Floats, Ints, Mask
 from modstat.kernels import sam_scores as kernels
-
-# The weights of the true labelling, as a single row.
-Like = np.ndarray | None
+from modstat.models.solver import Cholesky, Solver
+from modstat.numerics.relabel import Flips, Rotations, Scheme, Shuffles
+from modstat.numerics.rounding import is_rounding_noise
 
 
 class Centred(NamedTuple):
-    """Samples × genes, less the genes' means and 0 in gaps. `seen` is None if there are none."""
+    """Samples × genes, less the genes' means and 0 in gaps."""
 
     values: Floats
-    seen: Floats | None
     n: Floats
     mean: Floats
     squares: Floats
@@ -28,204 +31,353 @@ class Centred(NamedTuple):
         values = block.T.copy()
         n, mean, squares = np.zeros((3, len(block)))
         kernels.centre(values, n, mean, squares)
-        is_complete = n.min() == block.shape[1]
-        seen = None if is_complete else (block == block).T.astype(np.float64, order="C")
-        return cls(values, seen, n, mean, squares)
+        return cls(values, n, mean, squares)
+
+    @property
+    def size(self) -> Floats:
+        return np.abs(self.mean) + np.sqrt(self.squares / self.n)
+
+
+class Parts(NamedTuple):
+    """Each gene under the true labels. An r or s that is undefined is NaN."""
+
+    r: Floats
+    s: Floats
+    df: Floats
+    # Genes × tested columns.
+    effects: Floats
+    # Genes × whatever `Score.scores` needs of the true labelling.
+    terms: Floats
 
 
 class Score(ABC):
-    """Gives r and s as relabellings × genes."""
-
     # Whether r has a sign. If not, only large scores count.
-    is_signed: ClassVar[bool] = True
+    is_signed: bool = True
     # Whether r is an estimate with standard error s, so that r/s follows t.
     is_t: ClassVar[bool] = False
 
+    @abstractmethod
+    def observe(self, block: Floats, centred: Centred) -> Parts: ...
+
+    @abstractmethod
+    def weights(self, scheme: Scheme, batch: np.ndarray) -> Any:
+        """What `scores` needs of the relabellings, worked out once for all blocks."""
+
+    @abstractmethod
+    def scores(self, weights: Any, s0: float, block: Floats, terms: Floats) -> Floats:
+        """Relabellings × genes."""
+
     @property
-    @abstractmethod
-    def n_parameters(self) -> int:
-        """The degrees of freedom that the score uses up."""
+    def width(self) -> int:
+        """How many numbers a gene needs for each relabelling."""
+        return 1
 
-    @abstractmethod
-    def weights(self, relabellings: Ints) -> np.ndarray:
-        """What `parts` needs of the relabellings, worked out once for all blocks."""
 
-    @abstractmethod
-    def parts(self, block: Floats, weights: np.ndarray, like: Like) -> tuple[Floats, Floats]:
-        """With `like`, r and s are rescaled to the precision that each gene has under it.
+def midranks(rows: Floats) -> Floats:
+    """Ranks within each row, from 1. Ties share their average, and gaps stay."""
+    ranks = np.empty(rows.shape)
+    # NumPy's vectorised sort gives way to a slow one if it meets a NaN.
+    kernels.midranks(rows, np.argsort(np.fmin(rows, np.inf), axis=1), ranks)
+    return ranks
 
-        A gene seen in 2 and 10 samples is mostly relabelled to about 6 and 6, where s is smaller
-        and s₀ shrinks its score further. Its null would be too narrow.
-        """
+
+def differences(block: Floats) -> Floats:
+    """Of a block of reference samples followed by their partners."""
+    n_pairs = block.shape[1] // 2
+    return block[:, n_pairs:] - block[:, :n_pairs]
+
+
+def _slots(seen: Mask, places: Ints, rows: Ints) -> Ints:
+    """Each gene's observed `places` in order, as their `rows`, and then one row beyond all."""
+    n, seen = len(places), seen[:, places]
+    slots = np.full((len(seen), n + 1), n, np.uint32)
+    slots[np.arange(n + 1) < seen.sum(axis=1, keepdims=True)] = np.broadcast_to(rows, seen.shape)[
+        seen
+    ]
+    return slots
+
+
+def _or_observed(scores: Floats, r: Floats, s: Floats, s0: float) -> Floats:
+    """A relabelling that leaves a gene no variance counts as no less extreme than the true one."""
+    return np.where(np.isfinite(scores), scores, r / (s + s0))
+
+
+class Batch(NamedTuple):
+    scheme: Scheme
+    rows: np.ndarray
+    # Columns × relabellings × samples: times a gene without gaps, its coordinates.
+    weights: Floats
+    orders: Ints | None
+
+
+class Fitted(NamedTuple):
+    """A block of genes under the true labels."""
+
+    units: Floats
+    centred: Centred
+    # Genes × tested columns: the coordinates in each gene's own orthonormal basis.
+    along: Floats
+    residual: Floats
+    df: Floats
+    unscaled_se: Floats
+
+
+class _Gapped(NamedTuple):
+    """Genes with gaps, each with the design made orthonormal over its observed cells."""
+
+    seen: Mask
+    # Genes × columns × samples, 0 in gaps and for a column that the gene has lost.
+    basis: Floats
+    # Genes × columns × columns: the basis is this times the design's.
+    whitening: Floats
+    # Of the reduced model, 0 in gaps.
+    residuals: Floats
+
+
+@dataclass(frozen=True, eq=False)
+class Linear(Score):
+    """The regression of each gene on the response and the covariates: r is the slope.
+
+    Two classes are a response with values 1 apart, and one class is a constant. Relabelling moves
+    the residuals of the model without the response (Freedman and Lane 1983, JBES 1:292).
+    """
+
+    # Samples × columns, orthonormal: the constant if there is one, covariates, then the response.
+    q: Floats
+    has_constant: bool
+    # Turns the coordinates along the response into its coefficients.
+    to_effects: Floats
+    is_paired: bool
+    is_t = True
+
+    @property
+    def n_tested(self) -> int:
+        return len(self.to_effects)
+
+    @property
+    def width(self) -> int:
+        return self.q.shape[1] - self.has_constant
+
+    @cached_property
+    def _solver(self) -> Solver:
+        return Solver(self.q)
 
     def units(self, block: Floats) -> Floats:
         """The values that are relabelled."""
-        return block
+        return differences(block) if self.is_paired else block
 
-    def effects(self, block: Floats, weights: np.ndarray, like: Like, r: Floats) -> Floats:
-        return r
+    def _gapped(self, units: Floats) -> _Gapped:
+        seen, rank = units == units, self.q.shape[1]
+        factor = self._solver.factorise(seen * 1.0, self._solver.lost_directions(seen))
+        whitening = np.stack([factor.whiten(unit) for unit in np.eye(rank)], axis=2)
+        basis = (whitening.reshape(-1, rank) @ self.q.T).reshape(len(units), rank, -1)
+        basis *= seen[:, None]
+        x = Centred.of(units).values.T if self.has_constant else np.where(seen, units, 0)
+        if (covariates := basis[:, int(self.has_constant) : -self.n_tested]).size:
+            x = x - np.einsum("gk,gkn->gn", np.einsum("gkn,gn->gk", covariates, x), covariates)
+        return _Gapped(seen, basis, whitening, x)
+
+    def observe(self, block: Floats, centred: Centred) -> Parts:
+        units, k = self.units(block), self.n_tested
+        own = centred if units is block else Centred.of(units)
+        x = own.values if self.has_constant else units.T
+        along = self.q.T @ x
+        left, along = x - self.q @ along, along[-k:].T
+        residual, df = np.einsum("ng,ng->g", left, left), own.n - self.q.shape[1]
+        coordinates, precision = along.copy(), np.ones(len(block))
+        if len(genes := np.flatnonzero(own.n < units.shape[1])):
+            fit = self._gapped(units[genes])
+            along[genes] = np.einsum("gkn,gn->gk", fit.basis[:, -k:], fit.residuals)
+            left = fit.residuals - np.einsum("gk,gkn->gn", along[genes], fit.basis[:, -k:])
+            residual[genes] = np.einsum("gn,gn->g", left, left)
+            is_lost = np.einsum("gkk->gk", fit.whitening) == 0
+            df[genes] += is_lost.sum(axis=1)
+            along[genes[is_lost[:, -k:].any(axis=1)]] = np.nan
+            coordinates[genes] = np.einsum("gk,gkj->gj", along[genes], fit.whitening[:, -k:, -k:])
+            precision[genes] = 1 / fit.whitening[:, -1, -1]
+        size = centred.size if units is block else np.fmax(centred.size, own.size)
+        residual[is_rounding_noise(residual / own.n, size)] = 0
+        along[is_rounding_noise((residual + np.square(along).sum(axis=1)) / own.n, size)] = 0
+        fitted = Fitted(units, own, along, residual, df, self.to_effects[-1, -1] / precision)
+        r, s, terms = self._parts(fitted)
+        return Parts(r, s, df, coordinates @ self.to_effects.T, np.column_stack([own.n, *terms]))
+
+    def _factors(self, fit: Fitted) -> tuple[Floats, Floats]:
+        """What turns the root of the explained sum of squares into r, and σ into s."""
+        return fit.unscaled_se, fit.unscaled_se
+
+    def _parts(self, fit: Fitted) -> tuple[Floats, Floats, list[Floats]]:
+        explained, (r_factor, s_factor) = np.square(fit.along).sum(axis=1), self._factors(fit)
+        s_factor = s_factor / np.sqrt(np.where(fit.df > 0, fit.df, np.nan))
+        r = r_factor * (fit.along[:, 0] if self.is_signed else np.sqrt(explained))
+        s = s_factor * np.sqrt(fit.residual)
+        return r, s, [explained, fit.residual, r_factor, s_factor, r, s]
+
+    def weights(self, scheme: Scheme, batch: np.ndarray) -> Batch:
+        moving, fixed = self.q[:, int(self.has_constant) :].T, self.q[:, : -self.n_tested]
+        if isinstance(scheme, Rotations):
+            drawn = batch - (batch @ fixed) @ fixed.T
+            weights = np.linalg.solve(np.linalg.cholesky(drawn @ drawn.mT), drawn).swapaxes(0, 1)
+            return Batch(scheme, batch, np.ascontiguousarray(weights), None)
+        weights = moving[:, None] * batch if isinstance(scheme, Flips) else moving[:, batch]
+        orders = scheme.orders(batch).astype(np.uint32) if isinstance(scheme, Shuffles) else None
+        return Batch(scheme, batch, weights - (weights @ fixed) @ fixed.T, orders)
+
+    def _coordinates(self, batch: Batch, block: Floats, terms: Floats) -> Floats:
+        """Of the relabelled residuals, as columns × relabellings × genes."""
+        units, (k, n_rows, n) = self.units(block), batch.weights.shape
+        # Far from zero, a product would round away the spread.
+        x = units - units[:, :1] if self.has_constant else units
+        out = (batch.weights.reshape(-1, n) @ x.T).reshape(k, n_rows, -1)
+        if not len(genes := np.flatnonzero(terms[:, 0] < n)):
+            return out
+        fit, scheme = self._gapped(units[genes]), batch.scheme
+        if isinstance(scheme, Shuffles):
+            x, basis = np.where(fit.seen, fit.residuals, np.nan), fit.basis[:, -k:].copy()
+            slots = _slots(fit.seen, scheme.places, scheme.places)
+            kernels.shuffled_coordinates(
+                np.ascontiguousarray(x), basis, slots, batch.orders, genes, out
+            )
+        elif isinstance(scheme, Flips):
+            out[..., genes] = batch.rows @ (fit.basis * fit.residuals[:, None]).transpose(1, 2, 0)
+        else:
+            out[..., genes] = _rotated(batch.rows.swapaxes(0, 1), fit)
+        return out
+
+    def scores(self, weights: Batch, s0: float, block: Floats, terms: Floats) -> Floats:
+        coordinates, own = self._coordinates(weights, block, terms), terms.T[1:].copy()
+        scores = np.empty(coordinates.shape[1:])
+        if kernels.linear_scores(coordinates, self.n_tested, own, s0, scores):
+            return scores
+        return _or_observed(scores, own[4], own[5], s0)
+
+    def effects(self, weights: Batch, block: Floats, terms: Floats) -> Floats:
+        """r, as relabellings × genes."""
+        return self._coordinates(weights, block, terms)[-1] * terms[:, 3]
 
 
-def _response_squares(x: Centred, y: Floats) -> Floats:
-    if x.seen is None:
-        return np.full((1, len(x.n)), y[0] @ y[0])
-    squares = np.empty((len(y), len(x.n)))
-    kernels.response_squares(y @ x.seen, np.square(y) @ x.seen, x.n, squares)
-    return squares
+def _rotated(drawn: Floats, fit: _Gapped) -> Floats:
+    """The coordinates along the `drawn` columns, once each gene has made those orthonormal."""
+    k, (rows, columns) = len(drawn), np.tril_indices(len(drawn))
+    products = (drawn[rows] * drawn[columns]) @ fit.seen.T.astype(np.float64)
+    for covariate in fit.basis[:, :-k].transpose(1, 2, 0):
+        shared = drawn @ covariate
+        products -= shared[rows] * shared[columns]
+    factor, along = Cholesky.of(products.reshape(len(rows), -1)), drawn @ fit.residuals.T
+    return factor.whiten(along.reshape(k, -1).T).T.reshape(along.shape)
 
 
 @dataclass(frozen=True, eq=False)
-class Slope(Score):
-    """Regression on a centred response. Two classes are a response with values 1 apart."""
+class Classes(Linear):
+    """The spread of the means of several classes, whose `members` are samples × classes."""
 
-    value_of_code: Floats
-    is_t = True
-    n_parameters = 2
+    members: Floats
+    is_signed = False
+    is_t = False
 
-    def weights(self, relabellings: Ints) -> Floats:
-        return self.value_of_code[relabellings]
-
-    def parts(self, block: Floats, weights: Floats, like: Like) -> tuple[Floats, Floats]:
-        x = Centred.of(block)
-        r = weights @ x.values
-        s, syy = np.empty_like(r), _response_squares(x, weights)
-        kernels.slope(r, syy, x.squares, x.n, s)
-        if like is not None and x.seen is not None:
-            kernels.rescale(r, s, syy, _response_squares(x, like))
-        return r, s
+    def _factors(self, fit: Fitted) -> tuple[Floats, Floats]:
+        inverses = 1 / ((fit.units == fit.units) @ self.members)
+        return np.sqrt(fit.centred.n * inverses.prod(axis=1)), np.sqrt(inverses.sum(axis=1))
 
 
-class RankSum(Slope):
-    """Wilcoxon's centred rank sum and its spread, without a correction for ties."""
+class Ranks(Linear):
+    """A sum of ranks, weighted by the centred response. Its s is the same under all labels."""
 
     is_t = False
-    n_parameters = 1
 
-    def parts(self, block: Floats, weights: Floats, like: Like) -> tuple[Floats, Floats]:
-        ranks = np.empty(block.shape)
-        # NumPy's vectorised sort gives way to a slow one if it meets a NaN.
-        kernels.midranks(block, np.argsort(np.fmin(block, np.inf), axis=1), ranks)
-        x = Centred.of(ranks)
-        # Weights of 0 and 1 keep the sums exact, and so equal scores equal.
-        members = (weights > 0).astype(np.float64)
-        r = members @ x.values
-        s = np.empty_like(r)
-        s[:] = _rank_sum_spread(x, members)
-        if like is not None and x.seen is not None:
-            true = _rank_sum_spread(x, like > 0)
-            r *= true / s
-            s[:] = true
-        return r, s
+    def _parts(self, fit: Fitted) -> tuple[Floats, Floats, list[Floats]]:
+        factor, s = self._factors(fit)
+        return fit.along[:, 0] * factor, s, [factor, s]
 
-    def effects(self, block: Floats, weights: Floats, like: Like, r: Floats) -> Floats:
-        return super().parts(block, weights, like)[0]
+    def scores(self, weights: Batch, s0: float, block: Floats, terms: Floats) -> Floats:
+        scores = self._coordinates(weights, block, terms)[0]
+        scores *= terms[:, 1] / (terms[:, 2] + s0)
+        return scores
 
 
-def _rank_sum_spread(x: Centred, members: np.ndarray) -> Floats:
-    size = members[0].sum() if x.seen is None else members @ x.seen
-    variance = size * (x.n - size) * ((x.n + 1) / 12)
-    return np.sqrt(np.where(variance > 0, variance, np.nan))
+def rank_variance(n: Floats) -> Floats:
+    return n * (n + 1) / 12
 
 
-class SignedMean(Score):
-    """The mean of one class. Its precision is the same under all signs."""
-
-    is_t = True
-    n_parameters = 1
-
-    def weights(self, relabellings: Ints) -> Floats:
-        return 2.0 * relabellings - 1
-
-    def parts(self, block: Floats, weights: Floats, like: Like) -> tuple[Floats, Floats]:
-        x = Centred.of(self.units(block))
-        r = weights @ x.values
-        s = np.empty_like(r)
-        if x.seen is None:
-            net_signs = np.repeat(weights.sum(axis=1, keepdims=True), len(block), axis=1)
-        else:
-            net_signs = weights @ x.seen
-        kernels.signed_mean(r, net_signs, x.squares, x.n, x.mean, s)
-        return r, s
-
-
-class PairedMean(SignedMean):
-    """The mean difference, in a block of reference samples followed by their partners."""
+class RankSum(Ranks):
+    """Wilcoxon's centred rank sum and its spread, without a correction for ties."""
 
     def units(self, block: Floats) -> Floats:
-        n_pairs = block.shape[1] // 2
-        return block[:, n_pairs:] - block[:, :n_pairs]
+        return midranks(block)
+
+    def _factors(self, fit: Fitted) -> tuple[Floats, Floats]:
+        return 1 / fit.unscaled_se, np.sqrt(rank_variance(fit.centred.n)) / fit.unscaled_se
 
 
-@dataclass(frozen=True, eq=False)
-class Classes(Score):
-    """The spread of the means of several classes."""
-
-    n_classes: int
-    is_signed = False
-
-    @property
-    def n_parameters(self) -> int:
-        return self.n_classes
-
-    def weights(self, relabellings: Ints) -> Floats:
-        members = relabellings[:, None, :] == np.arange(self.n_classes)[:, None]
-        return members.astype(np.float64)
-
-    def parts(self, block: Floats, weights: Floats, like: Like) -> tuple[Floats, Floats]:
-        x = Centred.of(block)
-
-        def class_sums(values: Floats) -> Floats:
-            sums = weights.reshape(-1, block.shape[1]) @ values
-            return sums.reshape(len(weights), self.n_classes, -1)
-
-        if x.seen is None:
-            sizes = np.repeat(weights[:1].sum(axis=2, keepdims=True), len(block), axis=2)
-        else:
-            sizes = class_sums(x.seen)
-        r, s = np.empty((2, len(weights), len(block)))
-        inverses = np.reciprocal(sizes, sizes)
-        scales = inverses if like is None or x.seen is None else 1 / (like @ x.seen)
-        kernels.classes(class_sums(x.values), inverses, scales, x.squares, x.n, r, s)
-        return r, s
+class _CoxBatch(NamedTuple):
+    places: Ints
+    # The samples in the order of the times that they take, and in that of `places`.
+    by_time: Ints
+    orders: Ints
 
 
 @dataclass(frozen=True, eq=False)
 class Cox(Score):
-    """Cox's score. Codes run from the latest time to the earliest; the arrays are by place."""
+    """Cox's score. `codes` rise from the latest time to the earliest, and are odd for an event."""
 
-    is_event: Floats
-    closes_time: Floats
-    n_parameters = 1
+    codes: Ints
 
     @cached_property
-    def _terms(self) -> Floats:
-        """The weights that `kernels.complete_cox` takes, padded with zeros."""
-        at_risk = np.arange(1, len(self.is_event) + 1)
-        events = np.zeros(len(at_risk))
-        closing = np.flatnonzero(self.closes_time)
-        events[closing] = np.diff(np.cumsum(self.is_event)[closing], prepend=0)
-        hazard = np.cumsum((events / at_risk)[::-1])[::-1]
-        return _in_fours(np.array([self.is_event - hazard, hazard, events / at_risk**2]))
+    def _by_time(self) -> Ints:
+        return np.argsort(self.codes, kind="stable")
 
-    def weights(self, relabellings: Ints) -> Ints:
-        return _in_fours(np.argsort(relabellings, axis=1, kind="stable"))
+    def _terms(self, seen: Mask) -> Floats:
+        """The weights that the kernels take, as 3 × genes × times, for genes `seen` by time."""
+        time, is_event = np.divmod(self.codes[self._by_time], 2)
+        events, at_risk = is_event * seen, np.maximum(np.cumsum(seen, axis=1), 1)
+        closing = np.flatnonzero(np.diff(time, append=-1))
+        deaths = np.zeros(seen.shape)
+        deaths[:, closing] = np.diff(np.cumsum(events, axis=1)[:, closing], axis=1, prepend=0)
+        hazard = np.cumsum((deaths / at_risk)[:, ::-1], axis=1)[:, ::-1]
+        return np.array([events - hazard, hazard, deaths / at_risk**2])
 
-    def parts(self, block: Floats, weights: Ints, like: Like) -> tuple[Floats, Floats]:
+    @cached_property
+    def _complete_terms(self) -> Floats:
+        return self._terms(np.full((1, len(self.codes)), True))[:, 0]
+
+    @property
+    def log_rank_scores(self) -> Floats:
+        """Each sample's weight in r: its event, less the hazard that it has been through."""
+        return self._complete_terms[0, np.argsort(self._by_time)]
+
+    def weights(self, scheme: Scheme, batch: np.ndarray) -> _CoxBatch:
+        assert isinstance(scheme, Shuffles)
+        by_time = _in_fours(np.argsort(batch, axis=1)[:, self._by_time])
+        return _CoxBatch(scheme.places, by_time, scheme.orders(batch).astype(np.uint32))
+
+    def _sums(self, batch: _CoxBatch, block: Floats, x: Centred) -> tuple[Floats, Floats]:
+        r, variance = np.empty((2, len(batch.orders), len(block)))
+        kernels.cox(x.values, _in_fours(self._complete_terms), batch.by_time, r, variance)
+        if len(genes := np.flatnonzero(x.n < block.shape[1])):
+            seen, own = ~np.isnan(block[genes]), np.empty((2, len(r), len(genes)))
+            values = np.ascontiguousarray(np.where(seen, x.values.T[genes], np.nan))
+            slots = _slots(seen, batch.places, np.argsort(self._by_time)[batch.places])
+            terms = np.ascontiguousarray(self._terms(seen[:, self._by_time]))
+            kernels.shuffled_cox(values, terms, slots, batch.orders, *own)
+            r[:, genes], variance[:, genes] = own
+        return r, variance
+
+    def observe(self, block: Floats, centred: Centred) -> Parts:
+        scheme = Shuffles(self.codes, np.zeros_like(self.codes))
+        r, variance = self._sums(self.weights(scheme, scheme.identity[None]), block, centred)
+        s = np.sqrt(variance[0])
+        kernels.cox_scores(r, variance, centred.squares, 0.0)
+        s[np.isnan(variance[0])] = np.nan
+        return Parts(r[0], s, centred.n - 1, r.T, np.column_stack([r[0], s]))
+
+    def scores(self, weights: _CoxBatch, s0: float, block: Floats, terms: Floats) -> Floats:
         x = Centred.of(block)
-        if x.seen is None:
-            r, s = np.empty((2, len(weights), len(block)))
-            kernels.complete_cox(x.values, x.squares, weights, self._terms, r, s)
-            return r, s
-        r, s, information = self._with_gaps(x, x.seen, weights)
-        if like is not None:
-            kernels.rescale(r, s, self._with_gaps(x, x.seen, like)[2], information)
-        return r, s
-
-    def _with_gaps(self, x: Centred, seen: Floats, orders: Ints) -> Floats:
-        out = np.empty((3, len(orders), len(x.n)))
-        kernels.cox(x.values, seen, x.squares, orders, self.is_event, self.closes_time, *out)
-        return out
+        r, scores = self._sums(weights, block, x)
+        kernels.cox_scores(r, scores, x.squares, s0)
+        return (
+            _or_observed(scores, terms[:, 0], terms[:, 1], s0) if np.isnan(scores.sum()) else scores
+        )
 
 
 def _in_fours(rows: np.ndarray) -> np.ndarray:
-    return np.pad(rows, [(0, 0), (0, -rows.shape[1] % 4)])
+    return np.ascontiguousarray(np.pad(rows, [(0, 0), (0, -rows.shape[1] % 4)]))

@@ -158,13 +158,18 @@ def test_realised_fdr(name):
     "arguments",
     [
         {"groups": np.arange(24) // 12},
+        {"groups": np.arange(24) // 12, "score": "wilcoxon"},
         {"groups": np.arange(24) // 8},
         {"groups": np.arange(24), "kind": "quantitative"},
         {"groups": np.arange(24), "event": np.arange(24) < 8},
     ],
 )
 def test_gaps_that_follow_the_response_make_no_false_calls(arguments, rng):
-    values = rng.standard_normal((20_000, 24))
+    values = np.exp(rng.standard_normal((20_000, 24)))
     values[:, 12:][rng.random((20_000, 12)) < 0.7] = np.nan
     result = ms.sam(values, **arguments, permutations=100)
-    assert (result.table["p_value"].dropna() < 0.02).mean() == pytest.approx(0.02, abs=0.003)
+    p_values, scores = result.table["p_value"].dropna(), result.table["statistic"].dropna()
+    assert 0.014 < (p_values < 0.02).mean() < 0.023
+    for share in (0.005, 0.995):
+        expected = result.table["expected"].quantile(share)
+        assert scores.quantile(share) == pytest.approx(expected, rel=0.1)

@@ -158,7 +158,7 @@ def test_very_few_genes(values, response, n_genes, estimator):
 
 
 def test_one_sample_in_a_group(values):
-    result = ms.sam(values, ["a"] * 11 + ["b"])
+    result = ms.sam(values, ["a"] * 11 + ["b"], null="permutations")
     assert result.n_permutations == 12
     np.testing.assert_allclose(result.numerator, values[:, 11] - values[:, :11].mean(axis=1))
 
@@ -181,6 +181,12 @@ def test_a_result_can_be_pickled_and_input_is_untouched(values, response):
         ({"permutations": [np.arange(12)[::-1]], "blocks": np.arange(12) % 2}, "its block"),
         ({"groups": None, "permutations": np.zeros((3, 12))}, "signs"),
         ({"seed": -1}, "seed"),
+        ({"null": "bootstrap"}, "'rotations'"),
+        ({"null": "rotations", "score": "wilcoxon"}, "cannot be rotated"),
+        ({"null": "rotations", "permutations": [np.arange(12)]}, "not an array"),
+        ({"score": "counts"}, "cannot be negative"),
+        ({"score": "counts", "s0": 0.1}, "Leave s0= out"),
+        ({"score": "counts", "groups": None}, "Give groups="),
         ({"s0": -1}, "percentile"),
         ({"s0": "120%"}, "percentile"),
         ({"s0": np.nan}, "percentile"),

@@ -44,7 +44,7 @@ def test_delta_table_runs_from_zero_to_the_last_call(result):
 
 
 def test_says_why_an_fdr_is_out_of_reach(mixture):
-    small = ms.sam(mixture[:, 7:13], GROUPS[7:13])
+    small = ms.sam(mixture[:, 7:13], GROUPS[7:13], null="permutations")
     assert "only 20 distinct labellings" in repr(small)
     assert "No list has an FDR below" in small._repr_html_()
     with pytest.warns(ms.ModstatWarning, match="below about 10%"):
@@ -59,7 +59,7 @@ def test_says_when_gaps_or_few_events_put_an_fdr_out_of_reach(rng):
     assert "Note" not in repr(ms.sam(values))
     values[:, 4:] = np.nan
     with pytest.warns(ms.ModstatWarning, match=r"scores in 1\d.*gaps"):
-        assert ms.sam(values).call().empty
+        assert ms.sam(values, null="permutations").call().empty
     values = rng.standard_normal((300, 12))
     values[:40, 0] += 9
     assert "few events" in repr(ms.sam(values, np.arange(12), event=np.arange(12) == 0))

@@ -13,15 +13,26 @@ def cox(x, times, event):
     return r, np.sqrt(sum(at_risk.var() for at_risk in risk_sets))
 
 
+def within_observed(x, response, row):
+    """Deal the observed values to the observed cells, in the order of the labels that they take."""
+    keys = [response["groups"]]
+    if "event" in response:
+        keys = [response["event"], -response["groups"]]
+    places = np.lexsort([*keys, response.get("blocks", np.zeros(len(x)))])
+    dealt, moved = x[np.argsort(row)[places]], np.full(len(x), np.nan)
+    moved[places[~np.isnan(x[places])]] = dealt[~np.isnan(dealt)]
+    return moved
+
+
 def plain_parts(x, response, row):
     """r and s of one gene under one row of `permutations`."""
     if "pairs" in response or not response:
         x = (x[6:] - x[:6] if response else x) * row
         return np.nanmean(x), stats.sem(x[~np.isnan(x)])
     seen = ~np.isnan(x)
-    x, y = x[seen], response["groups"][row][seen]
+    x, y = within_observed(x, response, row)[seen], response["groups"][seen]
     if "event" in response:
-        return cox(x, y, response["event"][row][seen])
+        return cox(x, y, response["event"][seen])
     if "kind" in response:
         fit = stats.linregress(y, x)
         return fit.slope, fit.stderr
@@ -54,7 +65,7 @@ def test_scores_use_each_genes_observed_cells(values, response, rng, gaps):
     for gene in values[::2]:
         gene[rng.choice(12, gaps, replace=False)] = np.nan
     rows = some_permutations(response, rng)
-    result = ms.sam(values, **response, permutations=rows, s0=0.2, estimator="tusher")
+    result = ms.sam(values, **response, permutations=rows, s0=0.2)
     r, s = np.array([[plain_parts(x, response, row) for x in values] for row in rows]).T
     scores = (r / (s + 0.2)).T
     np.testing.assert_allclose([result.numerator, result.sd], [r[:, 0], s[:, 0]], atol=1e-10)
@@ -66,47 +77,10 @@ def test_scores_use_each_genes_observed_cells(values, response, rng, gaps):
     np.testing.assert_allclose(result.table["p_value"], as_far.mean(axis=1))
 
 
-def unit_scales(x, response, row):
-    """The factors that the observed cells' labels give r and s, up to a constant."""
-    if "pairs" in response or not response:
-        return 1, 1
-    seen = ~np.isnan(x)
-    y = response["groups"][row][seen]
-    sizes = np.unique(y, return_counts=True)[1]
-    if "event" in response:
-        variance = sum(1 - 1 / np.sum(y >= time) for time in y[response["event"][row][seen]])
-    elif "kind" in response:
-        variance = 1 / y.var()
-    else:
-        variance = sizes.prod() if "score" in response else np.sum(1 / sizes)
-    is_multiclass = y.dtype.kind == "U" and len(sizes) > 2
-    return np.sqrt([1 / sizes.prod() if is_multiclass else variance, variance])
-
-
-def test_by_default_a_relabelled_gene_keeps_its_true_precision(values, response, rng):
-    values = values[:25]
-    for gene in values[::2]:
-        gene[rng.choice(12, 2, replace=False)] = np.nan
-    rows = some_permutations(response, rng)
-    parts, scales = (
-        np.array([[part(x, response, row) for x in values] for row in rows])
-        for part in (plain_parts, unit_scales)
-    )
-    r, s = np.moveaxis(parts * scales[0] / scales, -1, 0)
-    table = ms.sam(values, **response, permutations=rows, s0=0.2).table
-    expected = np.sort(r / (s + 0.2)).mean(axis=0)
-    np.testing.assert_allclose(np.sort(table["expected"]), expected, atol=1e-10)
-
-
-def test_an_undefined_permuted_score_takes_the_next_defined_one():
-    values = [[1.0, 2.0, np.nan, 7.0, np.nan, np.nan]]
-    identity, one_sided, other = [0, 1, 2, 3, 4, 5], [0, 1, 3, 2, 4, 5], [3, 1, 2, 0, 4, 5]
-
-    def expected(*rows):
-        result = ms.sam(values, list("aaabbb"), permutations=[identity, *rows], s0=0.5)
-        return result.table["expected"].item()
-
-    assert expected(one_sided, other) == pytest.approx(expected(other, other))
+def test_an_infinite_permuted_score_counts_as_the_observed_one():
+    identity, apart = [0, 1, 2, 3, 4, 5], [0, 1, 3, 2, 4, 5]
+    result = ms.sam([[1, 1, 2, 1, 2, 2]], list("aaabbb"), permutations=[identity, apart], s0=0)
+    assert result.table["p_value"].item() == 1
 
 
 def test_multiclass_gives_each_class_less_the_mean(values):
@@ -128,6 +102,6 @@ def test_s0_as_a_value_a_percentile_or_by_default(values):
 
 def test_s0_is_tuned_despite_tied_and_zero_standard_errors(rng):
     values = rng.integers(0, 2, (800, 6)).astype(float)
-    result = ms.sam(values, list("aaabbb"))
+    result = ms.sam(values, list("aaabbb"), null="permutations")
     assert (result.sd == 0).any()
     assert np.nanmin(result.sd[result.sd > 0]) <= result.s0 <= np.nanmax(result.sd)

@@ -5,19 +5,34 @@ functions it calls share a file.
 """
 
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any, TypeVar
 
 import numba
+from numba.core.caching import FunctionCache
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 
+class _OptionalCache(FunctionCache):
+    """A full disk or an exceeded quota then costs only another compilation."""
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        with suppress(OSError):
+            return super().load_overload(signature, context)
+
+    def save_overload(self, signature: Any, compiled: Any) -> None:
+        with suppress(OSError):
+            super().save_overload(signature, compiled)
+
+
 def _compile(function: Function, **options: Any) -> Function:
     options.update(nogil=True, error_model="numpy", no_cfunc_wrapper=True)
-    try:
-        return numba.njit(cache=True, **options)(function)
-    except RuntimeError:  # No cache folder is writable.
-        return numba.njit(**options)(function)
+    compiled = numba.njit(**options)(function)
+    # As cache=True does, which has no setting for this. It raises if no folder is writable.
+    with suppress(RuntimeError):
+        compiled._cache = _OptionalCache(function)
+    return compiled
 
 
 def kernel(function: Function) -> Function:

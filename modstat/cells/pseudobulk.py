@@ -14,9 +14,10 @@ from modstat.data.blocks import map_blocks
 from modstat.data.dataset import Dataset
 from modstat.data.intake import as_dataset
 from modstat.data.labels import Factor, complete_samples, sample_column
+from modstat.data.scale import looks_logged
 from modstat.errors import ModstatError, check_count, listing
 from modstat.kernels.column_sums import sum_columns
-from modstat.prepare.counts import check_unlogged
+from modstat.prepare.counts import refuse_logged
 from modstat.results.result import Result
 
 ALL_CELLS = "all cells"
@@ -150,8 +151,8 @@ def pseudobulk(
             f"sample is named {donors.name!r} and cell_type {types.name!r}, but they and 'n_cells' "
             "each need a column of their own. Pass two different columns, or rename one."
         )
-    if check_scale:
-        check_unlogged(cells)
+    if check_scale and looks_logged(cells):
+        refuse_logged(cells)
 
     n_donors = len(donors.levels)
     profile_of_cell = types.codes[labelled] * n_donors + donors.codes[labelled]

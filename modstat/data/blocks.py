@@ -6,6 +6,7 @@ may run on any thread or in another process. Block edges never depend on the num
 """
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any, TypeAlias, TypeVar
 
@@ -17,7 +18,14 @@ from modstat.data.cluster import derive_on_dask, is_on_dask, run_on_dask
 from modstat.data.dataset import Dataset
 from modstat.data.derived import DerivedSource
 from modstat.data.matrix import Matrix
-from modstat.data.runner import InfiniteCellError, Part, Pass, default_block_rows, spans
+from modstat.data.runner import (
+    InfiniteCellError,
+    LargeValueError,
+    Part,
+    Pass,
+    default_block_rows,
+    spans,
+)
 from modstat.data.sources import as_source
 from modstat.data.sources.base import Source
 from modstat.data.summaries import Joined, JoinedOnDisk, Summed
@@ -54,14 +62,25 @@ def _infinity_error(
     )
 
 
-def _run(work: Pass, data: Dataset, alongside: Sequence[Alongside], by_sample: bool = False) -> Any:
-    parts = _parts(data, alongside, by_sample)
+def _run(
+    work: Pass,
+    data: Dataset,
+    alongside: Sequence[Alongside],
+    by_sample: bool = False,
+) -> Any:
+    parts, alarm = _parts(data, alongside, by_sample), data.alarm
+    watched = work if alarm is None else replace(work, limit=alarm.limit)
     try:
-        return run_on_dask(work, parts) if any(map(is_on_dask, parts)) else work.over(parts)
+        return run_on_dask(watched, parts) if any(map(is_on_dask, parts)) else watched.over(parts)
     except InfiniteCellError as error:
         raise _infinity_error(
             data.genes.index, data.samples.index, by_sample, *error.args
         ) from None
+    except LargeValueError:
+        assert alarm is not None
+    alarm.check()
+    alarm.limit = np.inf
+    return _run(work, data, alongside, by_sample)
 
 
 def map_blocks(
@@ -114,6 +133,8 @@ def sum_samples(
 def _transform(
     transform: Callable[..., Floats], data: Dataset, alongside: Sequence[Alongside], by_sample: bool
 ) -> Dataset:
+    if data.alarm and data.alarm.limit < np.inf:  # The result may not be read until much later.
+        sum_blocks(np.size, data)
     parts = _parts(data, alongside, by_sample)
     # It carries the labels, since it may be read through another Dataset.
     error = partial(_infinity_error, data.genes.index, data.samples.index, by_sample)

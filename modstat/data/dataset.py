@@ -1,8 +1,7 @@
 """A matrix with its gene annotation and sample sheet."""
 
-from collections.abc import Set
+from collections.abc import Callable, Set
 from dataclasses import dataclass, replace
-from functools import cached_property
 from numbers import Integral
 from typing import Any
 
@@ -19,6 +18,8 @@ from modstat.data.sources.sparse import SparseSource
 from modstat.data.types import Data, MissingSamples, Selector, Sheet
 from modstat.errors import ModstatError, check_choice, listing
 
+# The key in `attrs` under which a DataFrame keeps `Record.batch_formula`.
+BATCH_FORMULA = "modstat_batch_formula"
 DROP_REMEDY = 'Add them, or pass missing_samples="drop" to leave them out.'
 
 
@@ -34,6 +35,14 @@ class Record:
     is_per_million: bool = False
     # The formula that would model what `remove_batch` took out.
     batch_formula: str | None = None
+
+
+@dataclass
+class Alarm:
+    """A check that the block runner makes, once, if it meets a value of `limit` or more."""
+
+    limit: float
+    check: Callable[[], None]
 
 
 class Dataset:
@@ -56,7 +65,7 @@ class Dataset:
     Attributes
     ----------
     values : ndarray
-        Genes × samples. Asking for it brings a sparse or stored matrix into memory, as a dense,
+        Genes × samples. Each reading brings a sparse or stored matrix into memory, as a dense,
         read-only copy. `with_values` gives a Dataset other values.
     genes, samples : DataFrame
         Indexed by id, in the matrix's order. A table assigned to either is joined by id.
@@ -73,6 +82,7 @@ class Dataset:
     matrix: Matrix
     length_matrix: Matrix | None = None
     record = Record()
+    alarm: Alarm | None = None
     _genes: pd.DataFrame
     _samples: pd.DataFrame
     # The ids in the matrix's order, to notice a table that was since sorted in place.
@@ -91,6 +101,8 @@ class Dataset:
         self.matrix, self._genes, self._samples = _labelled(values)
         self._gene_ids, self._sample_ids = self._genes.index, self._samples.index
         check_unique_samples(self._sample_ids, "the matrix")
+        if isinstance(values, pd.DataFrame) and BATCH_FORMULA in values.attrs:
+            self.record = Record(batch_formula=values.attrs[BATCH_FORMULA])
         if lengths is not None:
             self.length_matrix = Dataset(lengths).in_order_of(self, "the lengths")
         if genes is not None:
@@ -190,15 +202,14 @@ class Dataset:
         """The numbers of genes and samples."""
         return self.matrix.shape
 
-    @cached_property
-    def _copy_of_values(self) -> np.ndarray:
+    @property
+    def values(self) -> np.ndarray:
+        if self.matrix.is_one_array:
+            return self.matrix.take()
+        self.matrix.source.notice_edits()
         values = self.matrix.take().view()
         values.flags.writeable = False  # No method would see an edit to it.
         return values
-
-    @property
-    def values(self) -> np.ndarray:
-        return self.matrix.take() if self.matrix.is_one_array else self._copy_of_values
 
     @values.setter
     def values(self, values: Any) -> None:
@@ -210,7 +221,7 @@ class Dataset:
     def to_frame(self) -> pd.DataFrame:
         """A copy of the values, labelled by gene and sample id."""
         self.check_in_step()
-        return pd.DataFrame(self.matrix.take(), self.genes.index, self.samples.index, copy=True)
+        return pd.DataFrame(self.values, self.genes.index, self.samples.index, copy=True)
 
     def with_values(self, values: Data) -> "Dataset":
         """The same genes and samples with other values. A DataFrame is joined by id."""
@@ -232,18 +243,21 @@ class Dataset:
 
     def view(self, genes: Ints | None = None, samples: Ints | None = None) -> "Dataset":
         """The genes and samples at these positions, without copying their values."""
-        return Dataset.assemble(
+        part = Dataset.assemble(
             self.matrix.select(genes, samples),
             self.genes if genes is None else self.genes.take(genes),
             self.samples if samples is None else self.samples.take(samples),
             self.record,
             self.length_matrix and self.length_matrix.select(genes, samples),
         )
+        part.alarm = self.alarm
+        return part
 
     def __getitem__(self, key: Selector | tuple[Selector, Selector]) -> "Dataset":
         if isinstance(key, tuple) and len(key) != 2:
             raise ModstatError("Subset a Dataset as data[genes] or data[genes, samples].")
         self.check_in_step()
+        self.matrix.source.notice_edits()
         genes, samples = key if isinstance(key, tuple) else (key, slice(None))
         part = self.view(
             _positions(genes, self.genes.index, self.samples.index, "gene"),

@@ -34,6 +34,9 @@ class DerivedSource(StoredSource):
         source = self.parent.source
         return 8 + (source.bytes_per_cell() if isinstance(source, StoredSource) else 0)
 
+    def notice_edits(self) -> None:
+        self.parent.source.notice_edits()
+
     def load(self, rows: Selection, columns: Selection) -> Source:
         chosen, transform = positions(rows, self.shape[0]), self.work.summarise
         parts = [_rows_of(part, chosen) for part in self.parts]

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from modstat.data.dataset import Dataset
+from modstat.data.dataset import BATCH_FORMULA, Dataset
 from modstat.data.ids import check_unique_samples
 from modstat.data.matrix import Matrix
 from modstat.data.sources import as_source
@@ -69,14 +69,21 @@ def cell_values(data: Dataset, values: Any, name: str) -> Dataset:
     return Dataset.assemble(cells.in_order_of(data, name), data.genes, data.samples)
 
 
-def in_kind(original: Any, data: Dataset) -> Any:
-    """`data` as an array, Series or DataFrame if the user gave one, and else as a Dataset."""
+def in_kind(original: Any, data: Dataset, **facts: bool | str | None) -> Any:
+    """`data` as an array, Series or DataFrame if the user gave one, and else as a Dataset.
+
+    `facts` are fields of its `Record`.
+    """
+    data = data.derive(data.matrix, **facts)
     is_labelled = isinstance(original, Dataset) or hasattr(type(original), "to_pandas")
     if is_labelled or is_anndata(original) or not data.matrix.source.is_dense:
         return data
     values = data.matrix.take()
     if isinstance(original, pd.DataFrame):
-        return pd.DataFrame(values, data.genes.index, data.samples.index, copy=False)
+        frame = pd.DataFrame(values, data.genes.index, data.samples.index, copy=False)
+        if data.record.batch_formula:
+            frame.attrs[BATCH_FORMULA] = data.record.batch_formula
+        return frame
     if isinstance(original, pd.Series):
         return pd.Series(values[0], data.samples.index, name=original.name)
     return values[0] if np.ndim(original) == 1 else values

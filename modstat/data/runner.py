@@ -2,12 +2,14 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cache
 from typing import Any, TypeAlias
 
 import numpy as np
 
 from modstat.data.matrix import Matrix, as_block
 from modstat.data.sources.base import StoredSource
+from modstat.data.sources.copying import reaches
 from modstat.data.summaries import Joined, Summed
 from modstat.data.threads import run_in_order
 
@@ -26,9 +28,18 @@ LOADED_BYTES = 1 << 29
 LARGEST_SLAB_BYTES = 1 << 28
 SLAB_BYTES = 1 << 25
 
-# glibc hands each freed megabyte back to the system, and takes page faults to get it again, until
-# it has seen a larger array freed. That would cost several times the work on a block.
-np.empty(30 << 20, dtype=np.uint8)
+
+@cache
+def _free_a_large_array() -> None:
+    """Until it has seen one freed, glibc hands each block's memory back to the system.
+
+    The page faults to get it again would cost several times the work on the block.
+    """
+    np.empty(30 << 20, dtype=np.uint8)
+
+
+class LargeValueError(Exception):
+    """Ends a pass that has met its `limit`."""
 
 
 class InfiniteCellError(Exception):
@@ -74,12 +85,17 @@ class Pass:
     block_rows: int | None = None
     label: str = "Genes"
     infinity_error: Callable[[int, int, bool], Exception] = InfiniteCellError
+    # Of the data's values. It rides on the search for infinities, which every pass makes.
+    limit: float = np.inf
 
     def _block(self, part: Part, span: slice, first_row: int, is_data: bool) -> np.ndarray | None:
         if not isinstance(part, Matrix):
             return None if part is None else part[span]
         block = as_block(part.take(span))
-        if not part.source.is_finite and np.isinf(block).any():
+        limit = self.limit if is_data else np.inf
+        if part.source.bound >= limit and reaches(block.ravel(), limit):
+            if not np.isinf(block).any():
+                raise LargeValueError
             row, column = np.argwhere(np.isinf(block))[0]
             raise self.infinity_error(first_row + span.start + row, column, is_data)
         return block
@@ -88,6 +104,7 @@ class Pass:
         """The combined summary, collected by `into` if given. The first part is a matrix."""
         matrices = [part for part in parts if isinstance(part, Matrix)]
         n_rows, n_columns = matrices[0].shape
+        _free_a_large_array()
         collect = into or self.collector(n_rows)
         if stored := [m for m in matrices if isinstance(m.source, StoredSource)]:
             slabs, most_loaded = _slabs(stored)

@@ -1,45 +1,178 @@
-"""Recognising intensities or counts that were never logged."""
+"""Whether the values are what a method takes them for: logged or not, and fit to be tested.
+
+A refusal rests on the whole matrix, yet right data costs no pass of its own. Logged values stay
+below `THOUSANDS`, which the block runner sees as it looks for infinities. Unlogged ones exceed
+`LOG_CEILING` within a few genes. Only data that fails this is summarised in full.
+"""
+
+from functools import partial
 
 import numpy as np
 
-from modstat.arrays import Floats
-from modstat.data.dataset import Dataset
-from modstat.errors import ModstatError
+from modstat.arrays import Floats, Ints
+from modstat.data.blocks import map_blocks, map_samples, sum_blocks
+from modstat.data.dataset import Alarm, Dataset
+from modstat.data.sources.sparse import SparseSource
+from modstat.data.sparse_sums import sparse_sums
+from modstat.errors import ModstatError, check_flags, listing
 
 PREVIEW_CELLS = 8_000
 PREVIEW_GENES = 100
 STRIPS, STRIP_GENES, STRIP_SAMPLES = 4, 250, 32
-# No logarithm of a measurement reaches this.
+# No logarithm of a measurement reaches this, nor differs so much from another.
 LOG_CEILING = 50
+THOUSANDS = 1000.0
+# Fewer odd genes than this say nothing about the scale of the rest.
+_ODD_GENES = 3
+# This many genes would hold some large values.
+MANY_GENES = 100
+_MANY_CELLS = 100
+# One repeat among more samples hardly moves a p-value.
+_MOST_COMPARED = 1000
+# Samples with fewer different values than this can agree by chance.
+_DISTINCT = 10
+
+LOG_REMEDY = "Take ms.log2(data) for intensities, and for counts use ms.voom or ms.log_cpm."
 
 
-def preview(data: Dataset) -> Floats:
-    """Evenly spaced genes: enough to judge the data's scale at next to no cost."""
+def preview(data: Dataset, most_samples: int = STRIP_SAMPLES) -> Floats:
+    """Evenly spaced genes, at next to no cost; of a sparse or stored matrix, `most_samples`."""
     n_genes, n_samples = data.shape
     if not data.matrix.source.is_dense:
         # Spaced rows would touch every chunk, so a few strips must do.
         starts = np.linspace(0, n_genes, STRIPS, endpoint=False, dtype=np.intp)
         genes = np.unique(np.minimum(starts[:, None] + np.arange(STRIP_GENES), n_genes - 1))
-        samples = np.arange(min(n_samples, STRIP_SAMPLES))
+        samples = np.arange(min(n_samples, most_samples))
         return np.asarray(data.matrix.select(genes, samples).take(), dtype=np.float64)
     wanted = max(PREVIEW_GENES, PREVIEW_CELLS // n_samples)
     rows = data.matrix.take(slice(0, n_genes, max(1, n_genes // wanted)))
     return np.asarray(rows, dtype=np.float64)
 
 
-def check_logged(data: Dataset) -> None:
-    """Refuse values that run into the thousands and are strongly skewed to the right."""
-    rows = preview(data)
-    if not (rows >= 1000).any():
+def _extent(block: Floats) -> tuple[Floats, Floats, Floats, Ints]:
+    """Each gene's smallest, mean and largest value, and its zeros."""
+    means = np.nansum(block, axis=1) / np.count_nonzero(block == block, axis=1)
+    zeros = np.count_nonzero(block == 0, axis=1)
+    return np.fmin.reduce(block, axis=1), means, np.fmax.reduce(block, axis=1), zeros
+
+
+def _are_cells(data: Dataset, means: Floats, n_zeros: float) -> bool:
+    """Single cells are many and mostly zero, and reach the thousands only here and there."""
+    return (
+        data.shape[1] >= _MANY_CELLS
+        and 2 * n_zeros > data.shape[0] * data.shape[1]
+        and np.count_nonzero(means >= THOUSANDS) < _ODD_GENES
+    )
+
+
+def _refuse_unlogged(data: Dataset, remedy: str, allow_cells: bool) -> None:
+    """Several genes run into the thousands and vary as no logs do, far above the other genes."""
+    one_group = np.zeros(data.shape[1], dtype=np.intp)
+    if allow_cells and (sums := sparse_sums(data, one_group, 1, squares=True)) is not None:
+        totals, _, entries = sums[:, 0].T
+        if _are_cells(data, totals / data.shape[1], (data.shape[1] - entries).sum()):
+            return
+    smallest, means, largest, zeros = map_blocks(_extent, data)
+    is_large = largest >= THOUSANDS
+    if not is_large.any() or (allow_cells and _are_cells(data, means, zeros.sum())):
         return
-    # A few odd genes say nothing about the scale of the rest.
-    if (rows > LOG_CEILING).any(axis=1).sum() < max(3, 0.05 * len(rows)):
+    if np.count_nonzero((largest - smallest > LOG_CEILING) & (means > 0)) < _ODD_GENES:
         return
-    values = rows[np.isfinite(rows)]
-    low, middle, high = np.quantile(values, [0.01, 0.5, 0.99]) if values.size else (0, 0, 0)
+    means = np.sort(means[~np.isnan(means)])
+    low, middle = np.nanquantile(smallest, 0.01), np.median(means)
+    high = max(np.sort(largest[largest > -np.inf])[-_ODD_GENES], np.nanquantile(largest, 0.99))
     if high - middle > 3 * (middle - low):
         raise ModstatError(
-            f"The values look unlogged: their median is {middle:,.4g} and they reach "
-            f"{values.max():,.0f}. Take ms.log2(data) for intensities, and for counts use ms.voom "
-            "or ms.log_cpm. Pass check_scale=False to analyse them as they are."
+            f"The values look unlogged: the median gene's mean is {middle:,.4g} and they reach "
+            f"{np.nanmax(largest):,.0f}. {remedy} Pass check_scale=False to analyse them as they "
+            "are."
         )
+
+
+def check_logged(data: Dataset, remedy: str = LOG_REMEDY, allow_cells: bool = False) -> None:
+    """Refuse plainly unlogged values, at the latest in the next pass over `data` or a view of it.
+
+    `data` must be the caller's own, as from `as_dataset`.
+    """
+    source, data.alarm = data.matrix.source, None
+    if data.shape[0] < _ODD_GENES:
+        return
+    check = partial(_refuse_unlogged, data.view(), remedy, allow_cells)
+    if not isinstance(source, SparseSource):
+        data.alarm = Alarm(THOUSANDS, check)
+    elif source.largest() >= THOUSANDS:
+        check()
+
+
+def _tally(block: Floats) -> Ints:
+    nonzero = np.abs(block) > 0
+    fractions = nonzero & (block != np.floor(block))
+    return np.array(
+        [np.count_nonzero(cells) for cells in (nonzero, fractions, block > LOG_CEILING)]
+    )
+
+
+def looks_logged(data: Dataset) -> bool:
+    """Whether the nonzero values are mostly fractions, and none is above `LOG_CEILING`."""
+    nonzero, fractions, large = _tally(preview(data))
+    if large or (nonzero and not fractions):
+        return False
+    nonzero, fractions, large = sum_blocks(_tally, data)
+    return not large and 2 * fractions > nonzero
+
+
+def _checksums(samples: Floats) -> np.ndarray:
+    """Of each row's bits. Odd multipliers make the order count, and lose nothing."""
+    bits = np.ascontiguousarray(samples).view(np.uint64)
+    return (bits ^ (bits >> np.uint64(40))) @ np.arange(1, 2 * bits.shape[1], 2, dtype=np.uint64)
+
+
+def _repeated(keys: np.ndarray) -> Ints:
+    """The positions of the keys that stand more than once, with equal keys side by side."""
+    order = np.argsort(keys, kind="stable")
+    same = keys[order[1:]] == keys[order[:-1]]
+    return order[np.append(same, False) | np.append(False, same)]
+
+
+def _signatures(samples: Floats) -> tuple[np.ndarray, Ints]:
+    return _checksums(samples), np.count_nonzero(np.diff(np.sort(samples)) > 0, axis=1) + 1
+
+
+def check_distinct_samples(data: Dataset) -> None:
+    """Refuse a sample that stands twice. Only those that agree in a preview are read in full."""
+    if not 2 < data.shape[1] <= _MOST_COMPARED or data.shape[0] < _DISTINCT:
+        return
+    if not len(suspects := _repeated(_checksums(preview(data, _MOST_COMPARED).T))):
+        return
+    keys, n_distinct = map_samples(_signatures, data.view(samples=suspects))
+    # If all agree, every gene is constant, and its status says so.
+    if len(keys) == data.shape[1] and (keys == keys[0]).all():
+        return
+    suspects, keys = suspects[n_distinct >= _DISTINCT], keys[n_distinct >= _DISTINCT]
+    if len(twins := _repeated(keys)):
+        first, second = (listing([id_]) for id_ in data.samples.index[suspects[twins[:2]]])
+        raise ModstatError(
+            f"The samples {first} and {second} are identical in every gene, so a copy would count "
+            "as a replicate. Correct the matrix, or drop one of them with data[:, keep]."
+        )
+
+
+def check_testable(
+    data: Dataset,
+    check_scale: bool,
+    *,
+    logged: bool = True,
+    remedy: str = LOG_REMEDY,
+    allow_cells: bool = False,
+) -> None:
+    """The checks of every test and fit. Unless `logged`, the caller checks the scale itself."""
+    check_flags(check_scale=check_scale)
+    check_distinct_samples(data)
+    if check_scale and data.record.batch_formula:
+        raise ModstatError(
+            "These values come from ms.remove_batch, so their variances are too small and a test "
+            "would find too much. Fit the uncorrected values with the batch in the model, as "
+            f'ms.lm(data, "{data.record.batch_formula}"). check_scale=False goes ahead.'
+        )
+    if check_scale and logged:
+        check_logged(data, remedy, allow_cells)

@@ -1,13 +1,16 @@
 """Running tasks on threads, with results that do not depend on how many there are."""
 
+import math
 import os
 import threading
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
 from functools import cache
-from itertools import repeat
-from typing import Any, Generic, TypeVar
+from itertools import islice, repeat
+from pathlib import Path
+from typing import Any, TypeVar
 
 from modstat.data.progress import progress
 from modstat.errors import ModstatError, check_count
@@ -26,7 +29,7 @@ def set_threads(count: int | None) -> None:
     ----------
     count
         `None` restores the default: the environment variable ``MODSTAT_THREADS``, or else
-        every core that the process may use.
+        every core that the process may use, within a container's CPU quota.
 
     Examples
     --------
@@ -49,9 +52,33 @@ def get_threads() -> int:
         if not setting.isdecimal() or int(setting) < 1:
             raise ModstatError(f"MODSTAT_THREADS is {setting!r}. Set it to 1 or more, or unset it.")
         return int(setting)
-    if hasattr(os, "sched_getaffinity"):
-        return len(os.sched_getaffinity(0))
-    return os.cpu_count() or 1
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    return math.ceil(min(cores or 1, cpu_quota()))
+
+
+def _words(*paths: Path) -> list[str]:
+    try:
+        return [word for path in paths for word in path.read_text().split()]
+    except OSError:
+        return []
+
+
+@cache
+def cpu_quota(root: Path = Path("/")) -> float:
+    """The cores' worth of time that Linux's control groups allow: the least of any above us."""
+    mount = root / "sys/fs/cgroup"
+    own = {line.split(":", 2)[-1] for line in _words(root / "proc/self/cgroup")} | {"/"}
+    least = math.inf
+    for path in {*own, *(str(parent) for leaf in own for parent in Path(leaf).parents)}:
+        group = path.lstrip("/")
+        older = mount / "cpu" / group
+        limit = _words(mount / group / "cpu.max") or _words(
+            older / "cpu.cfs_quota_us", older / "cpu.cfs_period_us"
+        )
+        # No quota is "max", or -1 in version 1.
+        if limit and limit[0].isdecimal():
+            least = min(least, int(limit[0]) / int(limit[1]))
+    return least
 
 
 @cache
@@ -114,52 +141,12 @@ def as_worker() -> Iterator[None]:
         _this_thread.is_worker = before
 
 
-class _OrderedRun(Generic[Item, Part]):
-    """Hands out items to threads, and passes their results on in the items' order."""
-
-    def __init__(
-        self,
-        task: Callable[[Item], Part],
-        items: Sequence[Item],
-        consume: Callable[[Item, Part], None],
-        lead: int,
-    ) -> None:
-        self.task, self.items, self.consume, self.lead = task, items, consume, lead
-        self.turn = threading.Condition()
-        self.started = self.consumed = 0
-        self.waiting: dict[int, Part] = {}
-        self.failures: dict[int, BaseException] = {}
-
-    def claim(self) -> int | None:
-        with self.turn:
-            # Bounds the results held while an earlier task is still running.
-            while self.started - self.consumed >= self.lead and not self.failures:
-                self.turn.wait()
-            if self.failures or self.started == len(self.items):
-                return None
-            self.started += 1
-            return self.started - 1
-
-    def deliver(self, index: int, part: Part) -> None:
-        with self.turn:
-            self.waiting[index] = part
-            while self.consumed in self.waiting:
-                self.consume(self.items[self.consumed], self.waiting.pop(self.consumed))
-                self.consumed += 1
-            self.turn.notify_all()
-
-    def work(self, report: Callable[[int], None] | None = None) -> None:
-        index: int | None = None
-        try:
-            with as_worker():
-                while (index := self.claim()) is not None:
-                    self.deliver(index, self.task(self.items[index]))
-                    if report:
-                        report(self.consumed)
-        except BaseException as error:
-            with self.turn:
-                self.failures[(index or 0) if isinstance(error, Exception) else -1] = error
-                self.turn.notify_all()
+def _results(futures: Iterator[Future[Part]], lead: int) -> Iterator[Part]:
+    """`Executor.map`, but with at most `lead` results waiting for an earlier one."""
+    waiting = deque(islice(futures, lead))
+    while waiting:
+        waiting.extend(islice(futures, 1))
+        yield waiting.popleft().result()
 
 
 def run_in_order(
@@ -172,20 +159,25 @@ def run_in_order(
 ) -> None:
     """Run `task` on each item in threads, and give `consume` the results one by one, in order.
 
-    The calling thread works too, so Ctrl-C takes effect after the tasks in hand. The pool ends
-    with the call, which makes a later fork safe.
+    Ctrl-C takes effect after the tasks in hand. The pool ends with the call, which makes a later
+    fork safe.
     """
     nested = getattr(_this_thread, "is_worker", False)
     threads = 1 if nested else min(get_threads(), len(items), max_threads or len(items))
-    run = _OrderedRun(task, items, consume, lead=4 * max(threads, 1))
-    with progress(len(items), label) as report, single_threaded_blas:
+
+    def work(item: Item) -> Part:
+        with as_worker():
+            return task(item)
+
+    with progress(len(items), label) as report, single_threaded_blas, ExitStack() as stack:
         if threads <= 1:
-            run.work(None if nested else report)
+            stack.enter_context(as_worker())
+            parts: Iterator[Part] = map(task, items)
         else:
-            with ThreadPoolExecutor(threads - 1, thread_name_prefix="modstat") as pool:
-                for _ in range(threads - 1):
-                    pool.submit(run.work)
-                run.work(report)
-    if run.failures:
-        # An interrupt comes first, then the earliest item, as on one thread.
-        raise run.failures[min(run.failures)]
+            pool = ThreadPoolExecutor(threads, thread_name_prefix="modstat")
+            stack.callback(pool.shutdown, cancel_futures=True)
+            parts = _results((pool.submit(work, item) for item in items), lead=4 * threads)
+        for done, (item, part) in enumerate(zip(items, parts, strict=True), 1):
+            consume(item, part)
+            if not nested:
+                report(done)

@@ -205,4 +205,4 @@ def remove_batch(
     corrected = transform_blocks(nuisance.removed_from, dataset)
     terms = [keep.strip(" ~") if isinstance(keep, str) else "group"]
     terms += [f"C({column.name})" for column in labels] + [str(column.name) for column in numbers]
-    return in_kind(data, corrected.derive(corrected.matrix, batch_formula="~ " + " + ".join(terms)))
+    return in_kind(data, corrected, batch_formula="~ " + " + ".join(terms))

@@ -13,6 +13,7 @@ from modstat.arrays import Floats, Ints
 from modstat.data.intake import as_dataset
 from modstat.data.labels import Factor, paired_positions
 from modstat.data.matrix import as_block
+from modstat.data.scale import check_testable
 from modstat.errors import ModstatError
 from modstat.groups.grouping import NO_VARIANCE, Grouping, Layout, two_groups
 from modstat.groups.moments import Moments
@@ -58,8 +59,9 @@ def _within_pairs(block: Floats, layout: Layout, first: Ints, second: Ints) -> D
     return Differences(values, moments, groups.mean, groups.problems(moments.total < 2))
 
 
-def against_value(data: Any, value: float, layer: str | None) -> Differencing:
+def against_value(data: Any, value: float, layer: str | None, check_scale: bool) -> Differencing:
     data = as_dataset(data, layer=layer)
+    check_testable(data, check_scale, allow_cells=True)
     if not isinstance(value, Real) or not np.isfinite(value):
         raise ModstatError("mu must be one finite number. To compare groups, use ms.welch_t.")
     if data.shape[1] < 2:
@@ -81,10 +83,13 @@ def within_pairs(
     samples: pd.DataFrame | None,
     layer: str | None,
     missing_samples: str,
+    check_scale: bool,
 ) -> Differencing:
     if pairs is None:
         raise ModstatError("Say which samples belong together with pairs=, such as patient ids.")
-    grouping = two_groups(data, groups, level, reference, samples, layer, missing_samples)
+    grouping = two_groups(
+        data, groups, level, reference, samples, layer, missing_samples, check_scale
+    )
     data, factor = grouping.data, grouping.factor
     first, second = paired_positions(data, factor, pairs, missing_samples)
     codes = np.full(len(factor.codes), -1)

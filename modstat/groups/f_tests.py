@@ -50,6 +50,7 @@ def oneway_f(
     samples: pd.DataFrame | None = None,
     layer: str | None = None,
     missing_samples: str = "error",
+    check_scale: bool = True,
 ) -> Result:
     """One-way analysis of variance: do any of k groups differ in their means?
 
@@ -72,7 +73,7 @@ def oneway_f(
     array([[36.,  2.,  3.]])
     """
     check_flags(equal_var=equal_var)
-    grouping = all_groups(data, groups, samples, layer, missing_samples)
+    grouping = all_groups(data, groups, samples, layer, missing_samples, check_scale)
     if equal_var:
         grouping.require_replicates()
     else:
@@ -137,6 +138,7 @@ def variance_f(
     samples: pd.DataFrame | None = None,
     layer: str | None = None,
     missing_samples: str = "error",
+    check_scale: bool = True,
 ) -> Result:
     """The F test of two variances, for normal data. Arguments are as for `welch_t`.
 
@@ -154,7 +156,9 @@ def variance_f(
     ([4.0], [[0.1, 156.0]])
     """
     check_choice("alternative", alternative, ALTERNATIVES)
-    grouping = two_groups(data, groups, level, reference, samples, layer, missing_samples)
+    grouping = two_groups(
+        data, groups, level, reference, samples, layer, missing_samples, check_scale
+    )
     grouping.require_samples(2, "A test of variances", "more replicates")
     layout = grouping.layout
 

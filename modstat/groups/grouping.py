@@ -14,6 +14,7 @@ from modstat.data.dataset import Dataset
 from modstat.data.intake import as_dataset
 from modstat.data.labels import Factor, sample_factor
 from modstat.data.runner import default_block_rows
+from modstat.data.scale import check_testable
 from modstat.errors import ModstatError, listing
 from modstat.results import display, status
 from modstat.results.comparison import Comparison
@@ -116,16 +117,24 @@ def two_groups(
     samples: pd.DataFrame | None,
     layer: str | None,
     missing_samples: str,
+    check_scale: bool,
 ) -> Grouping:
     data = as_dataset(data, samples, layer, missing_samples)
+    check_testable(data, check_scale, allow_cells=True)
     factor = sample_factor(data, groups, "groups", missing_samples)
     return Grouping(data, factor.two_levels(level, reference))
 
 
 def all_groups(
-    data: Any, groups: Any, samples: pd.DataFrame | None, layer: str | None, missing_samples: str
+    data: Any,
+    groups: Any,
+    samples: pd.DataFrame | None,
+    layer: str | None,
+    missing_samples: str,
+    check_scale: bool,
 ) -> Grouping:
     data = as_dataset(data, samples, layer, missing_samples)
+    check_testable(data, check_scale, allow_cells=True)
     factor = sample_factor(data, groups, "groups", missing_samples)
     if len(factor.levels) < 2:
         raise ModstatError(

@@ -48,6 +48,7 @@ def kruskal(
     samples: pd.DataFrame | None = None,
     layer: str | None = None,
     missing_samples: str = "error",
+    check_scale: bool = True,
 ) -> Result:
     """The Kruskal–Wallis test: do any of k groups tend to have larger values?
 
@@ -72,7 +73,7 @@ def kruskal(
     array([[4.571, 0.067]])
     """
     check_flags(exact=exact)
-    grouping = all_groups(data, groups, samples, layer, missing_samples)
+    grouping = all_groups(data, groups, samples, layer, missing_samples, check_scale)
     grouping.require_replicates()
     test = partial(_test, layout=grouping.layout, exact=exact)
     h, p_value, mean, problems = grouping.map(test)

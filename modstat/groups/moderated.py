@@ -8,7 +8,6 @@ import numpy as np
 import pandas as pd
 
 from modstat.arrays import Floats
-from modstat.data.scale import check_logged
 from modstat.errors import check_flags
 from modstat.groups.grouping import NO_VARIANCE, OK, TOO_FEW, Layout, two_groups
 from modstat.groups.moments import Moments
@@ -67,10 +66,10 @@ def moderated_t(
     """
     check_test_options(alternative, threshold)
     check_flags(trend=trend, robust=robust)
-    grouping = two_groups(data, groups, level, reference, samples, layer, missing_samples)
+    grouping = two_groups(
+        data, groups, level, reference, samples, layer, missing_samples, check_scale
+    )
     grouping.require_replicates()
-    if check_scale:
-        check_logged(grouping.data)
     effect, unscaled_se, variances, df, mean, problems = grouping.map(
         partial(_summarise, layout=grouping.layout)
     )

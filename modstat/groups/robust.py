@@ -57,6 +57,7 @@ def robust_t(
     samples: pd.DataFrame | None = None,
     layer: str | None = None,
     missing_samples: str = "error",
+    check_scale: bool = True,
 ) -> Result:
     """Welch's test with medians for means and MADs for standard deviations, to resist outliers.
 
@@ -77,7 +78,9 @@ def robust_t(
     [False, True]
     """
     check_choice("alternative", alternative, tails.ALTERNATIVES)
-    grouping = two_groups(data, groups, level, reference, samples, layer, missing_samples)
+    grouping = two_groups(
+        data, groups, level, reference, samples, layer, missing_samples, check_scale
+    )
     grouping.require_samples(median_null.FEWEST_SAMPLES, "The median/MAD test", "ms.moderated_t")
     effect, se, error, df, nominal_log_p, counts, mean, problems = grouping.map(
         partial(_summarise, layout=grouping.layout)

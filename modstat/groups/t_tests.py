@@ -92,6 +92,7 @@ def welch_t(
     samples: pd.DataFrame | None = None,
     layer: str | None = None,
     missing_samples: str = "error",
+    check_scale: bool = True,
 ) -> Result:
     """Welch's t test of two groups, which need not have equal variances.
 
@@ -116,6 +117,8 @@ def welch_t(
         The layer of an AnnData to use in place of ``X``.
     missing_samples
         ``"drop"`` leaves out samples without a label, which are otherwise an error.
+    check_scale
+        Refuse values that are plainly not logged, such as raw counts.
 
     References
     ----------
@@ -127,7 +130,9 @@ def welch_t(
     >>> result.table.loc["X95735_at", ["effect", "statistic", "df"]].astype(float).round(2).tolist()
     [1.88, 10.58, 33.93]
     """
-    grouping = two_groups(data, groups, level, reference, samples, layer, missing_samples)
+    grouping = two_groups(
+        data, groups, level, reference, samples, layer, missing_samples, check_scale
+    )
     grouping.require_samples(2, "Welch's test", "ms.moderated_t or ms.student_t")
     estimate = partial(_welch, layout=grouping.layout)
     return _t_test("Welch t", grouping.direction(), grouping, estimate, alternative)
@@ -143,6 +148,7 @@ def student_t(
     samples: pd.DataFrame | None = None,
     layer: str | None = None,
     missing_samples: str = "error",
+    check_scale: bool = True,
 ) -> Result:
     """Student's t test of two groups with a common variance. Arguments are as for `welch_t`.
 
@@ -157,7 +163,9 @@ def student_t(
     >>> ms.student_t(ms.datasets.golub(), "group").top(1)["statistic"].round(2).to_dict()
     {'M27891_at': 10.26}
     """
-    grouping = two_groups(data, groups, level, reference, samples, layer, missing_samples)
+    grouping = two_groups(
+        data, groups, level, reference, samples, layer, missing_samples, check_scale
+    )
     grouping.require_replicates()
     estimate = partial(_pooled, layout=grouping.layout)
     return _t_test("Student t", grouping.direction(), grouping, estimate, alternative)
@@ -174,6 +182,7 @@ def paired_t(
     samples: pd.DataFrame | None = None,
     layer: str | None = None,
     missing_samples: str = "error",
+    check_scale: bool = True,
 ) -> Result:
     """The paired t test: `one_sample_t` of each pair's level minus its reference.
 
@@ -195,7 +204,9 @@ def paired_t(
     >>> result.table[["effect", "df"]].to_numpy()
     array([[2., 2.]])
     """
-    paired = within_pairs(data, groups, level, reference, pairs, samples, layer, missing_samples)
+    paired = within_pairs(
+        data, groups, level, reference, pairs, samples, layer, missing_samples, check_scale
+    )
     return _difference_test("Paired t", paired, alternative)
 
 
@@ -205,6 +216,7 @@ def one_sample_t(
     *,
     alternative: str = "two-sided",
     layer: str | None = None,
+    check_scale: bool = True,
 ) -> Result:
     """Test whether each gene's mean is `mu`, as for log ratios.
 
@@ -219,4 +231,6 @@ def one_sample_t(
     >>> ms.one_sample_t([[1.0, 2.0, 3.0]]).table["p_value"].round(4).tolist()
     [0.0742]
     """
-    return _difference_test("One-sample t", against_value(data, mu, layer), alternative)
+    return _difference_test(
+        "One-sample t", against_value(data, mu, layer, check_scale), alternative
+    )

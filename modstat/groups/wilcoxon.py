@@ -60,6 +60,7 @@ def mann_whitney(
     samples: pd.DataFrame | None = None,
     layer: str | None = None,
     missing_samples: str = "error",
+    check_scale: bool = True,
 ) -> Result:
     """The Mann–Whitney (Wilcoxon rank-sum) test of two groups.
 
@@ -85,7 +86,9 @@ def mann_whitney(
     """
     check_choice("alternative", alternative, ALTERNATIVES)
     check_flags(exact=exact)
-    grouping = two_groups(data, groups, level, reference, samples, layer, missing_samples)
+    grouping = two_groups(
+        data, groups, level, reference, samples, layer, missing_samples, check_scale
+    )
     grouping.require_replicates()
     layout = grouping.layout
 
@@ -127,6 +130,7 @@ def signed_rank(
     samples: pd.DataFrame | None = None,
     layer: str | None = None,
     missing_samples: str = "error",
+    check_scale: bool = True,
 ) -> Result:
     """Wilcoxon's signed-rank test of paired differences or, without `groups`, of log ratios.
 
@@ -153,12 +157,12 @@ def signed_rank(
     check_flags(exact=exact)
     if groups is not None:
         source = within_pairs(
-            data, groups, level, reference, pairs, samples, layer, missing_samples
+            data, groups, level, reference, pairs, samples, layer, missing_samples, check_scale
         )
     elif any(given is not None for given in (level, reference, pairs)):
         raise ModstatError("A paired test needs groups, to tell the two samples of a pair apart.")
     else:
-        source = against_value(data, 0.0, layer)
+        source = against_value(data, 0.0, layer, check_scale)
     differences_of = source.of
 
     def summarise(block: Floats) -> tuple[Any, ...]:

@@ -1,16 +1,21 @@
 """One look at a block of counts. NaN cells count for nothing."""
 
+import numpy as np
+
 from modstat.arrays import Floats, Ints, Mask
 from modstat.jit import kernel
 
 
 @kernel
-def survey(block: Floats, totals: Floats, silent: Ints) -> tuple[int, int, int]:
+def survey(
+    block: Floats, ceiling: float, totals: Floats, silent: Ints
+) -> tuple[int, int, int, int, int]:
     """Add to each sample's total, and to its cells in all-zero genes.
 
-    Returns the numbers of genes with a count, of cells with one, and of negative cells.
+    Returns the numbers of genes with a count, and of cells that are positive, negative,
+    fractions, and above `ceiling`.
     """
-    expressed = positive = negative = 0
+    expressed = positive = negative = fractions = large = 0
     for gene in range(len(block)):
         nonzero = 0
         for i in range(block.shape[1]):
@@ -18,12 +23,14 @@ def survey(block: Floats, totals: Floats, silent: Ints) -> tuple[int, int, int]:
             totals[i] += value if value > 0 else 0.0
             negative += value < 0
             nonzero += value > 0
+            fractions += value > np.floor(value)
+            large += value > ceiling
         expressed += nonzero > 0
         positive += nonzero
         if not nonzero:
             for i in range(block.shape[1]):
                 silent[i] += block[gene, i] == 0
-    return expressed, positive, negative
+    return expressed, positive, negative, fractions, large
 
 
 @kernel

@@ -5,10 +5,9 @@ from typing import Literal, TypeAlias
 
 from modstat.data.dataset import Dataset
 from modstat.data.intake import as_dataset
-from modstat.data.scale import check_logged
+from modstat.data.scale import check_testable
 from modstat.data.types import CellNumbers, Data, DesignLike, MissingSamples, Sheet
 from modstat.design.design import Design, build_design
-from modstat.errors import check_flags
 from modstat.models.arguments import AMOUNT, Spread, per_sample_or_cell
 from modstat.models.offsets import count_offsets, given_offsets
 
@@ -48,14 +47,12 @@ def model_input(
 
     `needs_residuals` is false only where the variance is given.
     """
-    check_flags(check_scale=check_scale)
     whole = as_dataset(data, samples, layer, missing_samples)
     built = build_design(whole, design, missing_samples)
     if needs_residuals:
         built.check_residual_df()
     used = whole.view(samples=built.kept)
-    if kind == "logged" and check_scale:
-        check_logged(used)
+    check_testable(used, check_scale, logged=kind == "logged")
     if kind == "counts":
         offsets, *notes = count_offsets(data, whole, offset, built, check_scale)
     else:

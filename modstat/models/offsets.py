@@ -1,5 +1,6 @@
 """The offsets of a model: estimated library sizes, or the user's own."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,7 @@ from modstat.models.arguments import Limits, Spread, is_matrix, per_sample_or_ce
 from modstat.models.depth_bias import depth_bias
 from modstat.prepare.counts import Libraries, check_none_empty, survey_counts
 from modstat.prepare.factors import METHODS, scaling_factors
+from modstat.prepare.lengths import at_typical_lengths, length_offsets
 
 _ESTIMATED = (*METHODS, "total")
 _LOGGED = Limits(-LOG_CEILING, LOG_CEILING, "a natural log", "Pass np.log of the sizes.")
@@ -73,6 +75,13 @@ def count_offsets(
             return None, "No offsets: the libraries count as equal in size"
         _check_not_factors(offsets)
         return offsets, "Offsets as given"
+    if data.length_matrix is not None:
+        corrected = at_typical_lengths(data)
+        offsets, note = count_offsets(
+            original, corrected, offset, replace(design, kept=None), False
+        )
+        assert isinstance(offsets, np.ndarray)
+        return length_offsets(data, offsets), f"{note} and gene lengths"
     offsets = np.log(_library_sizes(data, libraries, offset))
     if offset == "tmm" and (bias := depth_bias(data, libraries, design.basis.q)) is not None:
         return offsets - bias, "Offsets from library sizes (tmm, less its bias on sparse counts)"

@@ -9,14 +9,20 @@ from modstat.arrays import Floats, Ints
 from modstat.data.blocks import map_blocks, sum_blocks
 from modstat.data.dataset import Dataset
 from modstat.data.runner import default_block_rows
-from modstat.data.scale import LOG_CEILING, preview
+from modstat.data.scale import LOG_CEILING, MANY_GENES, STRIP_SAMPLES, preview
 from modstat.errors import ModstatError, listing
 from modstat.kernels.count_sums import survey
 
 # With fewer, a library's size says too much about each gene in it.
 MIN_GENES = 20
-# This many genes would hold some large counts.
-_MANY_GENES = 100
+MILLION = 1e6
+# The share of a library that the usual filters keep is above this.
+_FILTERED = 0.85
+# Values rounded to two decimals exceed this share, and the quantifiers' counts do not.
+_ALL_FRACTIONS = 0.98
+# Of the mean. The variance of counts is at least all of it.
+_SUB_POISSON = 0.3
+_ESTIMATED = "If they are estimated counts, pass check_scale=False."
 
 
 class Libraries(NamedTuple):
@@ -27,6 +33,9 @@ class Libraries(NamedTuple):
     expressed_genes: int
     positive_cells: int
     negative_cells: int
+    fractional_cells: int
+    # Those that no logarithm reaches.
+    large_cells: int
 
 
 def light_block_genes(data: Dataset) -> int:
@@ -36,44 +45,92 @@ def light_block_genes(data: Dataset) -> int:
 
 def _survey(block: Floats) -> Libraries:
     totals, silent = np.zeros(block.shape[1]), np.zeros(block.shape[1], np.int64)
-    return Libraries(totals, silent, *survey(block, totals, silent))
+    return Libraries(totals, silent, *survey(block, LOG_CEILING, totals, silent))
 
 
 def _negatives(block: Floats, axis: int) -> Ints:
     return (block < 0).sum(axis=axis)
 
 
-def check_unlogged(data: Dataset) -> None:
-    rows = preview(data)
-    positive = rows[rows > 0]
-    if not positive.size or positive.max() > LOG_CEILING or np.mean(positive % 1 > 0) < 0.5:
-        return
-    rows = np.ma.masked_invalid(rows)
-    # A few genes may truly be this low, but then they vary at least as Poisson counts do.
-    if data.shape[0] >= _MANY_GENES or rows.var(axis=1).sum() < 0.3 * rows.mean(axis=1).sum():
+def _moments(block: Floats) -> tuple[Floats, Floats]:
+    observed = np.count_nonzero(block == block, axis=1)
+    means = np.nansum(block, axis=1) / observed
+    return means, np.nansum(np.square(block - means[:, None]), axis=1) / (observed - 1)
+
+
+def refuse_logged(data: Dataset) -> None:
+    """For small fractions. A few genes may be this low, but then vary as Poisson counts do."""
+    means, variances = map_blocks(_moments, data)
+    if data.shape[0] >= MANY_GENES or np.nansum(variances) < _SUB_POISSON * np.nansum(means):
         raise ModstatError(
-            f"The values look logged: most are fractions, and they reach only {positive.max():.3g}."
-            " Pass raw counts, or use ms.lm for log-scale data. If they are estimated counts, "
-            "pass check_scale=False."
+            f"The values look logged: most are fractions, and none is above {LOG_CEILING}. Pass "
+            f"raw counts, or use ms.lm for log-scale data. {_ESTIMATED}"
         )
 
 
-def _check_not_shares(data: Dataset, totals: Floats) -> None:
-    """Counts rarefied to 100 a sample have the totals of percentages, but are whole."""
+def _are_scaled_counts(rows: Floats) -> bool:
+    """Whether each sample's values are multiples of their smallest gap, which differs by sample."""
+    units = []
+    for values in rows.T[:STRIP_SAMPLES]:
+        lowest = np.unique(values[values > 0])[:MIN_GENES]
+        if len(lowest) < MIN_GENES:
+            return False
+        unit = np.diff(lowest).min()
+        # A smaller unit than that of a billion reads is only the last decimal that was written.
+        if unit > 0.0011 and np.allclose(lowest / unit, np.round(lowest / unit), 0, 0.05):
+            units.append(unit)
+    # A preview may lack two neighbouring counts in some samples.
+    return (
+        2 * len(units) > len(rows.T[:STRIP_SAMPLES])
+        and len(set(np.round(units, 6))) == len(units) > 1
+    )
+
+
+def _is_per_million(data: Dataset, libraries: Libraries) -> str | None:
+    """The evidence that fractions are CPM, TPM or FPKM. Estimated counts are often whole."""
+    if data.record.is_per_million:
+        return "they come from ms.cpm"
+    totals = libraries.totals
+    if (abs(totals / MILLION - 1) < 0.001).all():
+        return "every sample adds up to a million"
+    if libraries.fractional_cells < _ALL_FRACTIONS * libraries.positive_cells or not totals.all():
+        return None
+    # Normalisation factors multiply to 1, and a filter takes a little away.
+    typical = np.exp(np.log(totals).mean()) / MILLION
+    if _FILTERED < typical < 1.001 and totals.max() < 2 * totals.min():
+        return "the samples add up to about a million"
+    if typical < 1.001 and _are_scaled_counts(preview(data)):
+        return "each sample is whole numbers times a factor of its own"
+    means, variances = map_blocks(_moments, data)
+    low = (means > 0.2) & (means < 5)
+    if low.sum() >= MANY_GENES and np.mean(variances[low] < _SUB_POISSON * means[low]) > 0.6:
+        return "the low ones vary far less than counts can"
+    return None
+
+
+def _check_scale(data: Dataset, libraries: Libraries) -> None:
+    totals = libraries.totals
+    # Counts rarefied to one depth have the totals of shares, but are whole.
+    if not libraries.fractional_cells:
+        return
     whole = 1 if totals[0] < 10 else 100
-    if (
-        data.shape[0] > 1
-        and (abs(totals / whole - 1) < 0.01).all()
-        and (preview(data) % 1 > 0).any()
-    ):
+    if data.shape[0] > 1 and (abs(totals / whole - 1) < 0.01).all():
         raise ModstatError(
             f"Every sample adds up to {whole}, so these are shares and not counts. Pass the "
             'counts, or else use ms.glm with family="quasibinomial" on proportions from 0 to 1.'
         )
+    if not libraries.large_cells and 2 * libraries.fractional_cells >= libraries.positive_cells:
+        refuse_logged(data)
+    if evidence := _is_per_million(data, libraries):
+        raise ModstatError(
+            f"The values look like CPM or TPM: {evidence}. A count's size is what tells its "
+            "precision, so pass the counts, or else use ms.lm on ms.log2(data, pseudocount=1) "
+            f"with trend=True. {_ESTIMATED}"
+        )
 
 
 def survey_counts(data: Dataset, check_scale: bool = True) -> Libraries:
-    """Total the samples. Refuse negative or logged values, and empty samples."""
+    """Total the samples. Refuse negative, logged or per-million values, and empty samples."""
     libraries = sum_blocks(_survey, data, block_genes=light_block_genes(data))
     if libraries.negative_cells:
         genes = data.genes.index[map_blocks(partial(_negatives, axis=1), data) > 0]
@@ -84,8 +141,7 @@ def survey_counts(data: Dataset, check_scale: bool = True) -> Libraries:
             "ms.lm for logged or corrected values."
         )
     if check_scale:
-        _check_not_shares(data, libraries.totals)
-        check_unlogged(data)
+        _check_scale(data, libraries)
     if data.shape[0] >= MIN_GENES:
         check_none_empty(data, libraries)
     return libraries

@@ -11,10 +11,8 @@ from modstat.data.blocks import transform_blocks
 from modstat.data.dataset import Dataset
 from modstat.data.intake import as_dataset, in_kind
 from modstat.errors import ModstatError, check_choice
-from modstat.prepare.counts import check_none_empty, survey_counts
+from modstat.prepare.counts import MILLION, check_none_empty, survey_counts
 from modstat.prepare.factors import METHODS, scaling_factors
-
-MILLION = 1e6
 
 
 def _sizes(data: Dataset, normalise: str | None, check_scale: bool) -> Floats:
@@ -66,7 +64,7 @@ def cpm(
     """
     data = as_dataset(counts, None, layer)
     scale = partial(_per_million, sizes=_sizes(data, normalise, check_scale))
-    return in_kind(counts, transform_blocks(scale, data))
+    return in_kind(counts, transform_blocks(scale, data), is_per_million=True)
 
 
 def log_cpm(
@@ -103,4 +101,4 @@ def log_cpm(
     data = as_dataset(counts, None, layer)
     sizes = _sizes(data, normalise, check_scale)
     scale = partial(_log_per_million, sizes=sizes, added=prior_count * sizes / sizes.mean())
-    return in_kind(counts, transform_blocks(scale, data))
+    return in_kind(counts, transform_blocks(scale, data), is_log2=True)

@@ -9,7 +9,9 @@ import pandas as pd
 
 from modstat.arrays import Floats, Mask
 from modstat.data.blocks import transform_blocks
+from modstat.data.dataset import Dataset
 from modstat.data.intake import as_dataset, in_kind
+from modstat.data.scale import MANY_GENES, looks_logged, preview
 from modstat.errors import ModstatError, check_choice, check_positive, listing
 
 _LOG2_REMEDY = (
@@ -41,10 +43,12 @@ def _naming_cells(
         ) from None
 
 
-def _transformed(function: Callable[[Floats], Floats], given: Any, layer: str | None) -> Any:
-    data = as_dataset(given, layer=layer)
+def _transformed(
+    function: Callable[[Floats], Floats], given: Any, data: Dataset, is_log2: bool = False
+) -> Any:
     named = partial(_naming_cells, function, data.samples.index)
-    return in_kind(given, transform_blocks(named, data, data.genes.index.to_numpy()))
+    result = transform_blocks(named, data, data.genes.index.to_numpy())
+    return in_kind(given, result, is_log2=is_log2, is_per_million=False)
 
 
 def _log2(block: Floats, pseudocount: float, floor: float | None, nonpositive: str) -> Floats:
@@ -56,12 +60,22 @@ def _log2(block: Floats, pseudocount: float, floor: float | None, nonpositive: s
     return np.log2(values, out=values)
 
 
+def _is_plainly_logged(data: Dataset) -> bool:
+    """Ratios and proportions are small fractions too, but lie around 1 or below."""
+    if data.shape[0] < MANY_GENES or not looks_logged(data):
+        return False
+    values = preview(data)
+    nonzero = values[np.abs(values) > 0]
+    return bool(np.mean(nonzero < 0) > 0.25 or np.median(nonzero) > 2) if nonzero.size else False
+
+
 def log2(
     data: Any,
     *,
     pseudocount: float = 0,
     floor: float | None = None,
     nonpositive: str = "error",
+    check_scale: bool = True,
     layer: str | None = None,
 ) -> Any:
     """Take log₂(max(x, floor) + pseudocount) of each value. Missing values stay missing.
@@ -80,6 +94,8 @@ def log2(
     nonpositive
         ``"missing"`` gives NaN for what is still zero or negative: for mass spectrometry, where
         0 stands for not detected.
+    check_scale
+        Refuse values that are plainly logged already.
 
     Examples
     --------
@@ -96,7 +112,13 @@ def log2(
     if floor not in (None, 0):
         check_positive("floor", floor)
     function = partial(_log2, pseudocount=pseudocount, floor=floor, nonpositive=nonpositive)
-    return _transformed(function, data, layer)
+    dataset = as_dataset(data, layer=layer)
+    if check_scale and (dataset.record.is_log2 or _is_plainly_logged(dataset)):
+        raise ModstatError(
+            "The values look logged already, and a second logarithm would shrink every effect. "
+            "Use them as they are, or pass check_scale=False if they are not logs."
+        )
+    return _transformed(function, data, dataset, is_log2=True)
 
 
 def _asinh(block: Floats, cofactor: float) -> Floats:
@@ -123,7 +145,7 @@ def asinh(data: Any, cofactor: float = 1, *, layer: str | None = None) -> Any:
     array([-0.881,  0.   ,  5.298])
     """
     check_positive("cofactor", cofactor)
-    return _transformed(partial(_asinh, cofactor=cofactor), data, layer)
+    return _transformed(partial(_asinh, cofactor=cofactor), data, as_dataset(data, layer=layer))
 
 
 def _logit(block: Floats, base: float, clip: float | None) -> Floats:
@@ -169,4 +191,4 @@ def logit(
         check_positive("clip", clip)
         if clip >= 0.5:
             raise ModstatError(f"clip={clip!r} must be below 0.5, such as 0.001.")
-    return _transformed(partial(_logit, base=base, clip=clip), data, layer)
+    return _transformed(partial(_logit, base=base, clip=clip), data, as_dataset(data, layer=layer))

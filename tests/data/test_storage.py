@@ -24,8 +24,9 @@ import modstat as ms
 from modstat.data import runner
 from modstat.data.blocks import map_blocks
 from modstat.data.intake import as_dataset
-from modstat.data.sources import dense, stored
+from modstat.data.sources import dense, on_disk
 from modstat.data.sources import sparse as sparse_source
+from modstat.data.sparse_sums import sparse_sums
 
 SHEET = pd.DataFrame(
     {"group": list("ab" * 6), "subject": list("ppqqrrssttuu")}, [f"s{j}" for j in range(12)]
@@ -42,10 +43,10 @@ def logged(data):
 
 
 METHODS = {
-    "welch_t": lambda data: ms.welch_t(data, "group"),
-    "mann_whitney": lambda data: ms.mann_whitney(data, "group"),
-    "paired_t": lambda data: ms.paired_t(data, "group", pairs="subject"),
-    "robust_t": lambda data: ms.robust_t(data, "group"),
+    "welch_t": lambda data: ms.welch_t(data, "group", check_scale=False),
+    "mann_whitney": lambda data: ms.mann_whitney(data, "group", check_scale=False),
+    "paired_t": lambda data: ms.paired_t(data, "group", pairs="subject", check_scale=False),
+    "robust_t": lambda data: ms.robust_t(data, "group", check_scale=False),
     "moderated_t": lambda data: ms.moderated_t(ms.quantile_normalise(logged(data)), "group"),
     "sam": lambda data: ms.sam(logged(data), "group", permutations=40),
     "lm": lambda data: ms.lm(logged(data), "~ group + (1 | subject)").test("group"),
@@ -59,7 +60,7 @@ def small_slabs(monkeypatch):
     """Limits that make this small matrix take the paths of a large one."""
     monkeypatch.setattr(runner, "SLAB_BYTES", 3000)
     monkeypatch.setattr(runner, "LARGEST_SLAB_BYTES", 9000)
-    monkeypatch.setattr(stored, "_PIECE_BYTES", 11_000)
+    monkeypatch.setattr(on_disk, "_PIECE_BYTES", 11_000)
     monkeypatch.setattr(dense, "_LARGE", 100)
     monkeypatch.setattr(sparse_source, "_WIDEST_TILE", 5)
 
@@ -151,7 +152,7 @@ def test_infinity_is_named_through_slabs_and_transformations(store):
 def test_an_edit_to_a_sparse_matrix_is_seen(store):
     values = store(COUNTS)
     data = ms.Dataset(values, SHEET)
-    ms.welch_t(data, "group")
+    ms.robust_t(data, "group", check_scale=False)
     values.data = np.log1p(values.data)
     for variant in (data, pickle.loads(pickle.dumps(data))):
         assert_frame_equal(
@@ -250,3 +251,30 @@ def test_losing_a_worker_changes_nothing(on_cluster, tmp_path):
     assert marker.exists()
     # Closing a cluster while it restarts a worker can hang.
     on_cluster.wait_for_workers(2, timeout=120)
+
+
+@pytest.mark.parametrize("kind", [sparse.csr_array, sparse.csc_array, sparse.lil_array])
+def test_a_sparse_matrix_edited_in_place_gives_the_new_result(kind):
+    matrix = kind(np.log1p(COUNTS[:20].astype(float)))
+    data = ms.Dataset(matrix, SHEET)
+    for _ in range(2):
+        for test in (ms.welch_t, ms.robust_t):
+            expected = test(matrix.toarray(), SHEET["group"]).table
+            assert_frame_equal(test(data, "group").table, expected)
+        assert_array_equal(data.values, matrix.toarray())
+        matrix *= -1
+        if kind is sparse.csc_array:
+            matrix.indices[:] = 19 - matrix.indices
+
+
+@given(st.integers(0, 99), st.sampled_from(["csr", "csc"]), st.booleans())
+def test_sparse_sums_equal_dense_ones(seed, layout, by_cell):
+    rng = np.random.default_rng(seed)
+    stored = sparse.coo_array(COUNTS.T if by_cell else COUNTS).asformat(layout)
+    genes, samples = rng.permutation(330)[:40], rng.permutation(12)[:9]
+    data = as_dataset(cells(stored) if by_cell else stored).view(genes, samples)
+    codes, values = rng.integers(-1, 3, 9), COUNTS[np.ix_(genes, samples)].astype(float)
+    expected = [
+        part @ (codes[:, None] == range(3)) for part in (values, values**2, np.sign(values))
+    ]
+    assert_array_equal(sparse_sums(data, codes, 3, squares=True), np.stack(expected, axis=2))

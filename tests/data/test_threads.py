@@ -1,6 +1,9 @@
+import errno
 import io
 import multiprocessing
 import signal
+import subprocess
+import sys
 import threading
 import time
 import tracemalloc
@@ -12,9 +15,10 @@ import pytest
 from threadpoolctl import threadpool_info
 
 import modstat as ms
-from modstat.data import progress
+from modstat.data import progress, threads
 from modstat.data.blocks import sum_blocks
 from modstat.data.threads import run_in_order
+from modstat.jit import kernel
 
 GROUPS = np.arange(60) % 2
 
@@ -81,11 +85,11 @@ def test_an_interrupt_stops_every_thread(set_threads):
 
     def task(item):
         started.append(item)
-        if item >= 5 and threading.current_thread() is caller:
-            signal.default_int_handler(signal.SIGINT, None)
+        if item == 5:
+            signal.raise_signal(signal.SIGINT)
         time.sleep(0.002)
 
-    caller, before = threading.current_thread(), threading.active_count()
+    before = threading.active_count()
     with pytest.raises(KeyboardInterrupt):
         run_in_order(task, range(5000), lambda *_: None)
     assert len(started) < 1000
@@ -135,3 +139,52 @@ def test_the_matrix_is_never_copied_whole(rng, set_threads):
         peak = tracemalloc.get_traced_memory()[1]
         tracemalloc.stop()
         assert peak < values.nbytes / 3
+
+
+@pytest.mark.parametrize(
+    ("files", "cores"),
+    [
+        ({"cpu.max": "150000 100000"}, 1.5),
+        ({"cpu.max": "max 100000", "job/cpu.max": "200000 100000", "job/step/cpu.max": "max 1"}, 2),
+        ({"cpu/cpu.cfs_quota_us": "50000", "cpu/cpu.cfs_period_us": "100000"}, 0.5),
+        ({"cpu/cpu.cfs_quota_us": "-1", "cpu/cpu.cfs_period_us": "100000"}, np.inf),
+    ],
+)
+def test_the_cpu_quota_is_followed(files, cores, tmp_path, monkeypatch):
+    named = {f"sys/fs/cgroup/{name}": text for name, text in files.items()}
+    for name, text in {**named, "proc/self/cgroup": "0::/job/step"}.items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(text + "\n")
+    assert threads.cpu_quota(tmp_path) == cores
+    monkeypatch.delenv("MODSTAT_THREADS", raising=False)
+    monkeypatch.setattr(threads, "cpu_quota", lambda: 0.5)
+    assert ms.get_threads() == 1
+
+
+def test_a_kernel_runs_when_its_cache_cannot_be_saved(monkeypatch):
+    def full_disk(*_):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    monkeypatch.setattr("numba.core.caching.IndexDataCacheFile.save", full_disk)
+    assert kernel(lambda x: x + 1)(1) == 2
+
+
+def test_importing_changes_nothing_in_the_process():
+    script = """
+import csv, gc, os, signal, sys, threading, tracemalloc, warnings
+import numba, numpy, pandas, scipy.special
+
+def state():
+    return (
+        csv.field_size_limit(), dict(os.environ), threading.active_count(), numpy.geterr(),
+        sys.getrecursionlimit(), gc.get_threshold(), signal.getsignal(signal.SIGINT),
+    )
+
+before = state()
+tracemalloc.start()
+import modstat
+held, peak = tracemalloc.get_traced_memory()
+assert state() == before
+assert peak - held < 8 << 20, "a large array was freed, which retunes glibc's allocator"
+"""
+    subprocess.run([sys.executable, "-c", script], check=True)

@@ -50,7 +50,7 @@ def test_beats_welch_under_outliers(rng):
 def test_far_tail_keeps_falling(rng):
     groups = labels(10, 10)
     values = rng.normal(size=20) + np.geomspace(1, 1e9, 40)[:, None] * groups
-    p = ms.robust_t(values, groups).table["p_value"]
+    p = ms.robust_t(values, groups, check_scale=False).table["p_value"]
     assert (np.diff(p) < 0).all()
     assert 0 < p.iloc[-1] < 1e-40
 

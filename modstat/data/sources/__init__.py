@@ -9,8 +9,8 @@ import pandas as pd
 from modstat.data.sources.base import Source, check_numeric_matrix
 from modstat.data.sources.dask_array import DaskSource
 from modstat.data.sources.dense import array_source, frame_source
+from modstat.data.sources.on_disk import BackedSparseSource, ChunkedSource
 from modstat.data.sources.sparse import SparseSource
-from modstat.data.sources.stored import BackedSparseSource, ChunkedSource
 
 _KINDS: tuple[tuple[str, tuple[str, ...], Any], ...] = (
     ("numpy", ("memmap",), ChunkedSource),

@@ -18,8 +18,8 @@ class Source(ABC):
     shape: tuple[int, ...]
     # Dense and in memory, so that a copy of the same size is acceptable.
     is_dense = False
-    # Known to hold no infinity.
-    is_finite = False
+    # No value is larger than this in size, as far as is known without reading them.
+    bound: float = np.inf
 
     @abstractmethod
     def take(self, rows: Selection, columns: Selection) -> np.ndarray:

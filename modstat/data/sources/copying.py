@@ -1,40 +1,34 @@
-"""The loops that move stored values into blocks."""
-
-from typing import Any
+"""The loops that move stored values into blocks, and look them over."""
 
 import numpy as np
-from numba import types
-from numba.extending import intrinsic
 
 from modstat.arrays import Floats, Ints
 from modstat.jit import strict_kernel
 
 
-@intrinsic
-def _pointer(typing_context: Any, address: Any, like: Any) -> Any:
-    """`address` as a pointer to values of the dtype of the array `like`."""
-    pointer = types.CPointer(like.dtype)
-
-    def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return builder.inttoptr(arguments[0], context.get_value_type(pointer))
-
-    return pointer(address, like), build
+@strict_kernel
+def reaches(values: Floats, limit: float) -> bool:
+    """Whether a value of the flat array is `limit` or more in size."""
+    found = False
+    for i in range(len(values)):
+        found |= abs(values[i]) >= limit
+    return found
 
 
 @strict_kernel
-def gather_columns(addresses: Ints, like: np.ndarray, rows: Ints, out: Floats) -> None:
-    """Fill `out` from contiguous columns, wherever in memory each begins.
+def gather_columns(stored: np.ndarray, columns: Ints, rows: Ints, out: Floats) -> None:
+    """Fill `out` from `stored`, which has a line per column.
 
     Eight columns at a time fill whole cache lines; NumPy would read all columns at once.
     """
-    n_columns = len(addresses)
+    n_columns = len(columns)
     for first in range(0, n_columns - 7, 8):
         for place in range(len(rows)):
             for step in range(8):
-                out[place, first + step] = _pointer(addresses[first + step], like)[rows[place]]
+                out[place, first + step] = stored[columns[first + step], rows[place]]
     for column in range(n_columns - n_columns % 8, n_columns):
         for place in range(len(rows)):
-            out[place, column] = _pointer(addresses[column], like)[rows[place]]
+            out[place, column] = stored[columns[column], rows[place]]
 
 
 @strict_kernel

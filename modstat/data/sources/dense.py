@@ -5,7 +5,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from modstat.arrays import Ints
 from modstat.data.sources.base import Selection, Source, check_numeric_matrix, positions
 from modstat.data.sources.copying import gather_columns
 from modstat.errors import ModstatError, listing
@@ -14,26 +13,29 @@ from modstat.errors import ModstatError, listing
 _LARGE = 1 << 20
 
 
-class _ContiguousColumns(Source):
-    """Columns read by their addresses, which stay valid while `owner` is held."""
+def _bound(dtype: np.dtype) -> float:
+    return np.inf if dtype.kind == "f" else 256.0**dtype.itemsize
 
-    def __init__(self, owner: object, addresses: Ints, n_rows: int, dtype: np.dtype) -> None:
-        self.owner, self.addresses, self.like = owner, addresses, np.empty(0, dtype)
-        self.shape = n_rows, len(addresses)
-        self.is_finite = dtype.kind != "f"
-        self.rows = np.arange(n_rows)
+
+class _ContiguousColumns(Source):
+    """An array in Fortran order, as pandas keeps its values."""
+
+    def __init__(self, array: np.ndarray) -> None:
+        self.stored, self.shape, self.bound = array.T.view(), array.shape, _bound(array.dtype)
+        self.stored.flags.writeable = False
+        self.rows, self.columns = (np.arange(length, dtype=np.uint64) for length in self.shape)
 
     def take(self, rows: Selection, columns: Selection) -> np.ndarray:
         # NumPy's indexing checks the bounds, which the kernel cannot.
-        chosen, addresses = self.rows[rows].copy(), self.addresses[columns].copy()
-        out = np.empty((len(chosen), len(addresses)))
-        gather_columns(addresses, self.like, chosen, out)
+        chosen_rows, chosen_columns = self.rows[rows].copy(), self.columns[columns].copy()
+        out = np.empty((len(chosen_rows), len(chosen_columns)))
+        gather_columns(self.stored, chosen_columns, chosen_rows, out)
         return out
 
 
 def _has_contiguous_columns(array: np.ndarray) -> bool:
     is_native = array.dtype.isnative and array.dtype.char in "fdbBhHiIlLqQ" and array.flags.aligned
-    return type(array) is np.ndarray and is_native and array.strides[0] == array.itemsize
+    return type(array) is np.ndarray and is_native and array.flags.f_contiguous
 
 
 class ArraySource(Source):
@@ -44,7 +46,7 @@ class ArraySource(Source):
     def __init__(self, array: np.ndarray) -> None:
         self.array = array
         self.shape = array.shape
-        self.is_finite = array.dtype.kind != "f"
+        self.bound = _bound(array.dtype)
 
     def take(self, rows: Selection, columns: Selection) -> np.ndarray:
         if (
@@ -65,8 +67,7 @@ class ArraySource(Source):
         array = self.array.T if flipped else self.array
         if array.size < _LARGE or array.shape[1] < 8 or not _has_contiguous_columns(array):
             return None
-        addresses = array.ctypes.data + array.strides[1] * np.arange(array.shape[1])
-        return _ContiguousColumns(array, addresses, len(array), array.dtype)
+        return _ContiguousColumns(array)
 
 
 class ColumnSource(Source):
@@ -81,15 +82,6 @@ class ColumnSource(Source):
     def take(self, rows: Selection, columns: Selection) -> np.ndarray:
         chosen = [self.columns[i][rows] for i in positions(columns, self.shape[1]).tolist()]
         return np.array(chosen).T if chosen else np.empty((len(positions(rows, self.shape[0])), 0))
-
-    def by_rows(self, flipped: bool) -> Source | None:
-        if flipped or self.shape[0] * self.shape[1] < _LARGE:
-            return None
-        dtype = self.columns[0].dtype
-        if not all(part.dtype == dtype and _has_contiguous_columns(part) for part in self.columns):
-            return None
-        addresses = np.array([column.ctypes.data for column in self.columns])
-        return _ContiguousColumns(self.columns, addresses, self.shape[0], dtype)
 
 
 def _column_values(column: pd.Series) -> np.ndarray:

@@ -26,11 +26,11 @@ class _SparseRows(Source):
         columns: Ints,
         row_starts: Ints,
         tile_width: int,
-        is_finite: bool,
+        bound: float,
     ) -> None:
         self.shape = shape
         self.layout = values, columns, row_starts, tile_width
-        self.is_finite = is_finite
+        self.bound = bound
 
     def take(self, rows: Selection, columns: Selection) -> np.ndarray:
         chosen = positions(rows, self.shape[0])
@@ -39,23 +39,22 @@ class _SparseRows(Source):
         return out[:, columns] if isinstance(columns, slice) else out.take(columns, axis=1)
 
 
-def _survey(values: np.ndarray) -> tuple[bool, list[int]]:
-    """Whether the entries are finite, which spares checking every dense block, and checksums."""
-    found: list[tuple[bool, int]] = []
+def _largest(values: np.ndarray) -> float:
+    """The largest size of an entry, which spares checking every dense block."""
+    found = [0.0]
 
-    def survey(start: int) -> tuple[bool, int]:
+    def largest(start: int) -> float:
         part = values[start : start + _CHECKED_ENTRIES]
-        word = np.dtype(f"u{min(part.itemsize, 8)}")
-        return bool(np.isinf(part).any()), int(part.view(word).sum(dtype=word))
+        return max(float(np.fmax.reduce(part)), -float(np.fmin.reduce(part)))
 
-    run_in_order(survey, range(0, len(values), _CHECKED_ENTRIES), lambda _, of: found.append(of))
-    return not any(is_infinite for is_infinite, _ in found), [checksum for _, checksum in found]
+    run_in_order(largest, range(0, len(values), _CHECKED_ENTRIES), lambda _, of: found.append(of))
+    return float(np.nanmax(found))
 
 
-def _by_rows(matrix: Any, is_finite: bool) -> _SparseRows:
+def _by_rows(matrix: Any, bound: float) -> _SparseRows:
     if matrix.format == "csr":
         starts = matrix.indptr[None]
-        return _SparseRows(matrix.shape, matrix.data, matrix.indices, starts, 0, is_finite)
+        return _SparseRows(matrix.shape, matrix.data, matrix.indices, starts, 0, bound)
     n_rows, n_columns = matrix.shape
     # A tile's table of row starts must stay small beside its entries.
     entries = max(_TILE_ENTRIES, 16 * n_rows)
@@ -71,19 +70,37 @@ def _by_rows(matrix: Any, is_finite: bool) -> _SparseRows:
         )
 
     run_in_order(regroup, firsts, lambda *_: None, label="Reordering")
-    return _SparseRows(matrix.shape, values, columns, row_starts, width, is_finite)
+    return _SparseRows(matrix.shape, values, columns, row_starts, width, bound)
 
 
 class SparseSource(Source):
-    """Reading across the compressed axis makes one reordered copy, which is kept."""
+    """Reading across the compressed axis makes one reordered copy, kept until the next call."""
 
     def __init__(self, matrix: Any) -> None:
-        self.matrix = matrix if matrix.format in ("csr", "csc") else matrix.tocsr()
-        self.shape = matrix.shape
-        self._layouts: dict[bool, Source] = {}
-        self._checksums: list[int] = []
+        self._given, self.shape = matrix, matrix.shape
         # Or each thread that reads a slab would make a copy of its own.
-        self._lock = threading.Lock()
+        self._lock = threading.RLock()
+        self.notice_edits()
+
+    def notice_edits(self) -> None:
+        with self._lock:
+            self._layouts: dict[bool, Source] = {}
+            self._compressed = self._given if self._given.format in ("csr", "csc") else None
+            self._largest: float | None = None
+
+    @property
+    def matrix(self) -> Any:
+        """As CSR or CSC."""
+        with self._lock:
+            if self._compressed is None:
+                self._compressed = self._given.tocsr()
+            return self._compressed
+
+    def largest(self) -> float:
+        with self._lock:
+            if self._largest is None:
+                self._largest = _largest(self.matrix.data)
+            return self._largest
 
     def __reduce__(self) -> tuple[Any, ...]:
         return SparseSource, (self.matrix,)
@@ -103,14 +120,6 @@ class SparseSource(Source):
     def by_rows(self, flipped: bool) -> Source:
         with self._lock:
             if flipped not in self._layouts:
-                is_finite, checksums = _survey(self.matrix.data)
-                if checksums != self._checksums:
-                    self._layouts, self._checksums = {}, checksums
                 matrix = self.matrix.T if flipped else self.matrix
-                self._layouts[flipped] = _by_rows(matrix, is_finite)
+                self._layouts[flipped] = _by_rows(matrix, self.largest())
             return self._layouts[flipped]
-
-    def notice_edits(self) -> None:
-        with self._lock:
-            if self._layouts and _survey(self.matrix.data)[1] != self._checksums:
-                self._layouts = {}

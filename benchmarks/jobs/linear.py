@@ -81,7 +81,7 @@ def block_correlation(n_genes, n_samples, n_subjects=10, weighted=False):
     weights = rng.uniform(0.5, 2, values.shape) if weighted else None
 
     def ours():
-        fit = ms.lm(values, "~ group + (1 | subject)", sheet, weights)
+        fit = ms.lm(values, "~ group + (1 | subject)", sheet, weights, correlation="consensus")
         return fit.correlation, fit.compare("group").table
 
     peer = partial(

@@ -8,7 +8,7 @@ import numpy as np
 from modstat.arrays import Floats, Ints
 from modstat.data.runner import BLOCK_CELLS
 from modstat.design.design import Design
-from modstat.errors import warn
+from modstat.errors import ModstatError
 from modstat.kernels import variance_ratio
 from modstat.kernels.subjects import subject_sums
 from modstat.linear.least_squares import shared_projection
@@ -137,11 +137,9 @@ def consensus_correlation(
     correlations = gene_correlations(observations, design, sample_weights, subjects)
     ordered = np.sort(np.arctanh(correlations[~np.isnan(correlations)]))
     if not len(ordered):
-        warn(
-            f"The correlation within subjects in {design.text!r} cannot be estimated, so it is 0: "
-            "subjects have one sample each, too few residual df are left, or the fixed terms "
-            "already separate them. Drop the random term, or the fixed one."
+        raise ModstatError(
+            f"No gene has enough samples for the consensus correlation of {design.text!r}. Leave "
+            "correlation= out, or give it a number."
         )
-        return 0.0
     cut = int(_TRIM * len(ordered))
     return float(np.tanh(ordered[cut : len(ordered) - cut].mean()))

@@ -11,10 +11,12 @@ import pandas as pd
 
 from modstat.arrays import Floats, Ints, Mask
 from modstat.data.dataset import Dataset
+from modstat.data.threads import single_threaded_blas
 from modstat.design.hypothesis import Hypothesis
 from modstat.errors import ModstatError
 from modstat.linear.least_squares import Covariances
 from modstat.linear.noise import Noise
+from modstat.linear.partition import fixed_variances
 from modstat.linear.projection import OwnProjection, Response, Solution
 from modstat.models.decide import nested_f
 from modstat.models.fit import Fit, Options, Tests
@@ -39,6 +41,11 @@ def _total_squares(own: OwnProjection, response: Response) -> Floats:
     return np.vecdot(values, values)
 
 
+def _mean_weight(noise: Noise, response: Response) -> Floats:
+    weights = noise.cell_weights(*response)
+    return weights.sum(axis=1) / np.count_nonzero(weights, axis=1)
+
+
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class LinearFit(Fit[LinearMethod]):
     """The fit of `lm` or `voom`. Ask it with `compare`, `interaction`, `test` and `contrast`.
@@ -50,7 +57,7 @@ class LinearFit(Fit[LinearMethod]):
     mean, variances, residual_df : ndarray
         Each gene's average, its own s² and the degrees of freedom of that.
     correlation : float or None
-        Within the subjects of ``(1 | subject)``.
+        Within the subjects of a lone ``(1 | subject)``: the genes' median, or the consensus.
     sample_weights : Series
         Given, estimated, or the product of both.
     """
@@ -96,7 +103,7 @@ class LinearFit(Fit[LinearMethod]):
         return effects
 
     @cached_property
-    def _lacks_variance(self) -> dict[str, Mask]:
+    def lacks_variance(self) -> dict[str, Mask]:
         variances = self.moderation.variances
         return {
             status.CONSTANT: self.estimates.is_constant,
@@ -106,7 +113,7 @@ class LinearFit(Fit[LinearMethod]):
         }
 
     def _status(self, hypothesis: Hypothesis) -> Status:
-        reasons = {**self.coverage.reasons(hypothesis), **self._lacks_variance}
+        reasons = {**self.coverage.reasons(hypothesis), **self.lacks_variance}
         return Status.first_of(len(self.genes), reasons)
 
     def _joint_test(self, hypothesis: Hypothesis) -> Comparison:
@@ -159,10 +166,42 @@ class LinearFit(Fit[LinearMethod]):
         observed -= self.predict().to_numpy()
         return pd.DataFrame(observed, self.genes.index, self.design.samples, copy=False)
 
+    def random_variances(self) -> dict[str, Floats]:
+        """Each gene's variance from each random term, and that of a cell of its mean weight."""
+        total = self.variances / self.observations.map(partial(_mean_weight, self.noise))
+        shared = max(self.noise.correlation, 0)
+        by_term = {term.name: shared * total for term in self.design.random}
+        return {**by_term, "residual": (1 - shared) * total}
+
+    def variance_partition(self) -> pd.DataFrame:
+        """The share of each gene's variance that each term explains: genes × terms and "residual".
+
+        A random term counts with its variance, and a fixed one with the variance over the samples
+        of its part of the fitted values. Rows add up to 1. They are NaN for a gene that is
+        constant, or whose samples do not determine every term.
+
+        References
+        ----------
+        Hoffman and Schadt (2016), BMC Bioinformatics 17:483.
+
+        Examples
+        --------
+        >>> shares = ms.lm(ms.datasets.golub(), "~ group").variance_partition()
+        >>> shares.loc["M27891_at"].round(2).to_dict()
+        {'group': 0.74, 'residual': 0.26}
+        """
+        with np.errstate(all="ignore"), single_threaded_blas:
+            fitted = self.effects(np.eye(self.design.basis.rank))
+            parts = {**fixed_variances(self.design, fitted), **self.random_variances()}
+            variances = np.column_stack([*parts.values()])
+            variances /= variances.sum(axis=1, keepdims=True)
+        variances[self.coverage.genes] = variances[self.estimates.is_constant] = np.nan
+        return pd.DataFrame(variances, self.genes.index, list(parts), copy=False)
+
     def _gene_details(self) -> GeneDetails:
         variance, df = self.moderation.variances[0], np.ravel(self.moderation.df)[0]
         covariance = self.covariances.covariance(self.design.basis.to_coefficients.T)[0]
-        reasons = {status.ALL_MISSING: np.isnan(self.mean), **self._lacks_variance}
+        reasons = {status.ALL_MISSING: np.isnan(self.mean), **self.lacks_variance}
         state = Status.first_of(1, reasons)
         figures = self._goodness_of_fit()
         if self.prior:

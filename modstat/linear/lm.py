@@ -1,7 +1,7 @@
 """The linear model of every gene."""
 
 from numbers import Real
-from typing import Literal
+from typing import Literal, TypeAlias
 
 import numpy as np
 
@@ -14,6 +14,7 @@ from modstat.errors import ModstatError, check_choice, check_flags
 from modstat.linear.correlation import consensus_correlation
 from modstat.linear.fit import LinearFit
 from modstat.linear.least_squares import least_squares
+from modstat.linear.mixed import fit_mixed
 from modstat.linear.noise import Noise, Subjects
 from modstat.linear.projection import Response
 from modstat.linear.sample_weights import estimate_sample_weights
@@ -22,6 +23,8 @@ from modstat.models.intake import model_input
 from modstat.models.moderated import Moderation
 from modstat.models.observations import Block, Observations
 from modstat.numerics.priors.fit import ESTIMATORS, fit_prior
+
+Correlation: TypeAlias = float | Literal["consensus"] | None
 
 
 def lm(
@@ -34,7 +37,7 @@ def lm(
     moderate: bool = True,
     *,
     sample_weights: bool = False,
-    correlation: float | None = None,
+    correlation: Correlation = None,
     estimator: Literal["auto", "moments", "likelihood"] = "auto",
     check_scale: bool = True,
     missing_samples: MissingSamples = "error",
@@ -45,6 +48,9 @@ def lm(
     Each gene's y = Xβ + ε is fitted on the samples it was observed in. A contrast c is tested by
     t = cᵀβ/(s̃ √(cᵀ(XᵀWX)⁻¹c)) on d + d₀ degrees of freedom, where s̃² = (d₀s₀² + d s²)/(d₀ + d)
     and the prior (d₀, s₀²) is estimated from all genes.
+
+    Random terms, such as ``(1 | subject)``, make it a mixed model: each gene has its own variance
+    for each term, under a prior from all genes, and the tests allow for its uncertainty.
 
     Parameters
     ----------
@@ -63,15 +69,16 @@ def lm(
     robust
         Keep genes with outlying variances from distorting the prior, and shrink them less.
     moderate
-        `False` gives ordinary least squares.
+        `False` gives ordinary least squares or, with random terms, each gene's REML fit and
+        Satterthwaite's df, as lmerTest does.
     sample_weights
         Estimate a quality weight for each sample from all genes, on top of any `weights`.
     correlation
-        That within the subjects of ``(1 | subject)``. By default it is the trimmed mean of the
-        genes' REML estimates, on Fisher's z scale.
+        limma's model for ``(1 | subject)``, in which all genes share one correlation within
+        subjects: a number, or ``"consensus"`` for the trimmed mean of the genes' estimates.
     estimator
         Of the prior: ``"moments"``, ``"likelihood"``, or ``"auto"``, which takes the likelihood
-        if the genes' df differ.
+        if the genes' df differ. A mixed model has its own.
     check_scale
         Refuse values that are plainly not logged.
     missing_samples
@@ -88,7 +95,8 @@ def lm(
     ----------
     Smyth (2004), Statistical Applications in Genetics and Molecular Biology 3:3. Smyth, Michaud
     and Scott (2005), Bioinformatics 21:2067. Ritchie et al. (2006), BMC Bioinformatics 7:261.
-    McCarthy and Smyth (2009), Bioinformatics 25:765.
+    McCarthy and Smyth (2009), Bioinformatics 25:765. Kuznetsova, Brockhoff and Christensen
+    (2017), Journal of Statistical Software 82:13.
 
     Examples
     --------
@@ -126,16 +134,21 @@ def _response(block: Block) -> Response:
     return Response(block.values, block.weights)
 
 
-def _checked_correlation(correlation: object, subjects: Subjects | None) -> float:
-    if subjects is None:
+def _subjects(design: Design) -> Subjects:
+    if len(design.random) != 1 or not design.random[0].is_intercept:
         raise ModstatError(
-            "correlation= is that within subjects. Add (1 | subject) to the formula."
+            "correlation= is the one that all genes share within subjects, so it needs "
+            "(1 | subject) as the only random term. Write that, or leave correlation= out."
         )
+    return Subjects.of(design.random[0].groups)
+
+
+def _checked_correlation(correlation: object, subjects: Subjects) -> float:
     lowest = -1 / max(subjects.largest - 1, 1)
     if not isinstance(correlation, Real) or not lowest < float(correlation) < 1:
         raise ModstatError(
             f"correlation={correlation!r} must lie between {lowest:.3g} and 1, for subjects of "
-            f"{subjects.largest} samples. Leave it out to have it estimated."
+            f"{subjects.largest} samples. Leave it out, or pass 'consensus' to estimate it."
         )
     return float(correlation)
 
@@ -145,29 +158,29 @@ def estimate_noise(
     design: Design,
     given_weights: Floats | None = None,
     sample_weights: bool = False,
-    correlation: float | None = None,
+    correlation: Correlation = None,
 ) -> Noise:
-    """Estimate sample weights if asked, then the correlation of `(1 | subject)` unless given."""
+    """Estimate sample weights if asked, then the consensus correlation if asked."""
     if not isinstance(sample_weights, bool | np.bool_):
         raise ModstatError(
             "sample_weights is True, to estimate them, or False. Pass known weights as weights=."
         )
     weights = np.ones(len(design.samples)) if given_weights is None else given_weights
-    subjects = Subjects.of(design.blocks) if design.blocks else None
-    if correlation is not None:
-        correlation = _checked_correlation(correlation, subjects)
+    subjects = None if correlation is None else _subjects(design)
+    is_consensus = isinstance(correlation, str) and correlation == "consensus"
+    shared = _checked_correlation(correlation, subjects) if subjects and not is_consensus else 0.0
     with single_threaded_blas:
         if sample_weights:
             weights = weights * estimate_sample_weights(observations, design, weights)
-        if subjects and correlation is None:
-            correlation = consensus_correlation(observations, design, weights, subjects)
-    return Noise(weights, subjects, correlation or 0.0)
+        if subjects and is_consensus:
+            shared = consensus_correlation(observations, design, weights, subjects)
+    return Noise(weights, subjects, shared)
 
 
 def _notes(design: Design, noise: Noise) -> tuple[str, ...]:
     notes = []
-    if design.blocks:
-        notes.append(f"Correlation within {design.blocks.name}: {noise.correlation:.3f}")
+    if noise.subjects:
+        notes.append(f"Correlation within {design.random[0].name}: {noise.correlation:.3f}")
     if np.ptp(weights := noise.sample_weights):
         notes.append(f"Sample weights from {weights.min():.3g} to {weights.max():.3g}")
     return tuple(notes)
@@ -184,21 +197,22 @@ def fit_linear(
     estimator: str = "auto",
     notes: tuple[str, ...] = (),
 ) -> LinearFit:
-    """Fit every gene, then the prior."""
+    """Fit every gene, then the prior. Random terms that `noise` leaves out make a mixed model."""
     check_choice("estimator", estimator, ESTIMATORS)
     check_flags(robust=robust, moderate=moderate)
     if not moderate and (robust or trend is not False):
         raise ModstatError("trend and robust shape the prior, so they need moderate=True.")
+    is_mixed = bool(design.random) and noise.subjects is None
     with single_threaded_blas, np.errstate(all="ignore"):
         estimates, covariances, coverage = least_squares(observations, design, noise)
         variances = estimates.rss / estimates.df
         df = estimates.df if np.ptp(estimates.df) else float(estimates.df[0])
+        along = trend if isinstance(trend, np.ndarray) else estimates.mean if trend else None
         prior = None
-        if moderate:
-            along = trend if isinstance(trend, np.ndarray) else estimates.mean if trend else None
+        if moderate and not is_mixed:
             prior = fit_prior(variances, df, along, robust, estimator)
         moderation = Moderation.of(variances, df, prior)
-    return LinearFit(
+    fit = LinearFit(
         title="Linear model",
         design=design,
         genes=observations.data.genes,
@@ -212,3 +226,4 @@ def fit_linear(
         noise=noise,
         notes=notes + _notes(design, noise),
     )
+    return fit_mixed(fit, along, robust, moderate) if is_mixed else fit

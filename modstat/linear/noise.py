@@ -51,6 +51,11 @@ class Noise:
     def is_plain(self) -> bool:
         return not self.correlation and bool((self.sample_weights == 1).all())
 
+    def cell_weights(self, values: Floats, weights: Floats | None) -> Floats:
+        """Those of the cells and of the samples together; 0 where a value is missing."""
+        own = 1.0 if weights is None else weights
+        return np.where(np.isnan(values), 0.0, own * self.sample_weights)
+
     def _shares(self, power: float) -> Floats:
         """By subject size m: (1 − ρ)^power C^−power = I − share · 11ᵀ."""
         assert self.subjects is not None

@@ -18,7 +18,8 @@ from modstat.design.design import Design
 from modstat.errors import ModstatError
 from modstat.kernels.curve import inverse_fourth_powers
 from modstat.linear.fit import LinearFit
-from modstat.linear.lm import estimate_noise, fit_linear
+from modstat.linear.lm import Correlation, estimate_noise, fit_linear
+from modstat.linear.mixed import MixedFit
 from modstat.linear.noise import Noise
 from modstat.linear.projection import Response
 from modstat.models.arguments import Spread, split
@@ -56,6 +57,11 @@ class VoomFit(LinearFit):
         return pd.DataFrame(values, self.genes.index, self.design.samples, copy=False)
 
 
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class MixedVoomFit(VoomFit, MixedFit):
+    """The fit of `voom` with random terms."""
+
+
 def voom(
     counts: Data,
     design: DesignLike,
@@ -63,7 +69,7 @@ def voom(
     *,
     weights: CellNumbers | None = None,
     sample_weights: bool = False,
-    correlation: float | None = None,
+    correlation: Correlation = None,
     span: float | None = None,
     robust: bool = False,
     moderate: bool = True,
@@ -76,7 +82,7 @@ def voom(
 
     The response is log₂(10⁶ (y + ½)/(L + 1)) for a library of effective size L. A lowess curve h
     gives the root of a gene's residual SD by its mean log count, and a cell's weight is h⁻⁴ at
-    its fitted log count. Sample weights and the correlation of ``(1 | subject)`` take turns with
+    its fitted log count. Sample weights and a consensus correlation take turns with
     the curve, twice. Drop low genes first, with `filter_by_expr`.
 
     Parameters
@@ -84,7 +90,7 @@ def voom(
     counts
         Genes × samples.
     design
-        A formula, which may have ``(1 | subject)``, or a matrix of samples × coefficients.
+        A formula, which may have random terms, or a matrix of samples × coefficients.
     offset
         As in `glm`. With `None` the response is log₂(y + ½).
     weights, sample_weights, correlation, robust, moderate
@@ -124,12 +130,17 @@ def voom(
         given.data, log_cpm.unweighted, per_cell, given.offsets, weighted=per_cell is not None
     )
     noise = Noise(np.ones(len(plan.samples)) if per_sample is None else per_sample)
-    for _ in range(2 if sample_weights is True or plan.blocks else 1):
+    for _ in range(2 if sample_weights is True or correlation is not None else 1):
         weighted, points = _weighted(plain, log_cpm, plan, noise, span)
         noise = estimate_noise(weighted, plan, per_sample, sample_weights, correlation)
-    fit = fit_linear(weighted, plan, noise, robust=robust, moderate=moderate, notes=given.notes)
+    # Counting noise falls with the mean and the subjects' does not, so their ratio has a trend.
+    trend = moderate is True and bool(plan.random) and correlation is None
+    fit = fit_linear(
+        weighted, plan, noise, trend=trend, robust=robust, moderate=moderate, notes=given.notes
+    )
     parts = {field.name: getattr(fit, field.name) for field in fields(fit)}
-    return VoomFit(**{**parts, "title": "voom", "unit": LOG2_FOLD_CHANGE}, mean_variance=points)
+    parts.update(title="voom", unit=LOG2_FOLD_CHANGE, mean_variance=points)
+    return MixedVoomFit(**parts) if isinstance(fit, MixedFit) else VoomFit(**parts)
 
 
 def _is_in_reads(offsets: Spread | None) -> bool:
@@ -201,7 +212,8 @@ def _weighted(
     plain: Observations[Response], log_cpm: _LogCpm, design: Design, noise: Noise, span: float
 ) -> tuple[Observations[Response], pd.DataFrame]:
     """The observations with the weights of a first fit, and the points of its trend."""
-    first = fit_linear(plain, design, noise, moderate=False)
+    fixed = design if noise.subjects else replace(design, random=())
+    first = fit_linear(plain, fixed, noise, moderate=False)
     if isinstance(plain.offsets, Dataset):
         log_counts = first.mean + map_blocks(log_cpm.mean_log_millions, plain.offsets)
     else:

@@ -16,14 +16,16 @@ class GeneDetails(NamedTuple):
     """What each kind of model works out for a `GeneFit`."""
 
     model: str
-    # Of the coefficients, and the df of their t tests: one number, or one each.
+    # Of the coefficients, and the df of their t tests.
     covariance: Floats
-    df: Floats | float
+    df: float
     observed: Floats
     fitted: Floats
     residuals: Floats
     statistics: Mapping[str, float]
     status: Status
+    # Where the tests are not plain t tests.
+    p_values: Floats | None = None
 
 
 class Text(str):
@@ -68,7 +70,8 @@ class GeneFit:
         with np.errstate(all="ignore"):
             se = np.sqrt(covariance.diagonal())
         table = pd.DataFrame({"estimate": estimate, "se": se, "statistic": estimate / se})
-        table["p_value"] = tails.t_p_value(table["statistic"].to_numpy(), details.df)
+        p_values = tails.t_p_value(table["statistic"].to_numpy(), details.df)
+        table["p_value"] = p_values if details.p_values is None else details.p_values * known
         observed, fitted, residuals = (
             pd.Series(values, samples, name=estimate.name)
             for values in (details.observed, details.fitted, details.residuals)

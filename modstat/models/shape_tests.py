@@ -54,7 +54,7 @@ _UPPER = partial(tails.t_p_value, alternative="greater")
 _LOG_UPPER = partial(tails.t_log_p_value, alternative="greater")
 
 
-def _described(weights: Floats, precisions: Floats, df: Floats) -> tuple[Floats, Floats]:
+def described(weights: Floats, precisions: Floats, df: Floats) -> tuple[Floats, Floats]:
     """The mean of a mixture of scaled χ², and Satterthwaite's df for it."""
     weighted = weights * precisions
     mean = np.einsum("gk->g", weighted)
@@ -137,7 +137,7 @@ def shape_t_comparison(
         squared_errors = unscaled_variances * variances
         mixture = np.broadcast_to(effects, weights.shape), np.sqrt(squared_errors), weights, df
         effect = np.einsum("gk,gk->g", weights, mixture[0])
-        precision, described_df = _described(weights, 1 / squared_errors, df)
+        precision, described_df = described(weights, 1 / squared_errors, df)
         se = precision**-0.5
         t = effect / se
         if threshold:
@@ -177,7 +177,7 @@ def shape_f_comparison(
     weights, variances, df = posterior
     with np.errstate(all="ignore"):
         f = explained / (df_numerator * variances)
-        statistic, described_df = _described(weights, f, df)
+        statistic, described_df = described(weights, f, df)
     both = (partial(_f_tail, tail, df_numerator) for tail in (tails.f_p_value, tails.f_log_p_value))
     log_p = map_genes(partial(_log_average, *both), f, weights, df)
     return Comparison(

@@ -52,18 +52,23 @@ class Cholesky:
     def size(self) -> int:
         return int(np.sqrt(2 * len(self.packed) + self.n_diagonal * (self.n_diagonal - 1)))
 
-    def whiten(self, values: Floats) -> Floats:
-        """L⁻¹b, for each gene's own b or one shared by all."""
+    def _substituted(self, values: Floats, transposed: bool) -> Floats:
         work = np.empty((self.size, self.packed.shape[1]))
         work.T[:] = values
-        cholesky.substitute(self.packed, self.n_diagonal, work, False)
+        cholesky.substitute(self.packed, self.n_diagonal, work, transposed)
         return work.T
+
+    def whiten(self, values: Floats) -> Floats:
+        """L⁻¹b, for each gene's own b or one shared by all."""
+        return self._substituted(values, transposed=False)
+
+    def unwhiten(self, values: Floats) -> Floats:
+        """L⁻ᵀb, which takes a whitened b to A⁻¹b."""
+        return self._substituted(values, transposed=True)
 
     def solve(self, values: Floats) -> Floats:
         """A⁻¹b, for each gene's own b or one shared by all."""
-        work = self.whiten(values)
-        cholesky.substitute(self.packed, self.n_diagonal, work.T, True)
-        return work
+        return self.unwhiten(self.whiten(values))
 
     def variances(self, vectors: Floats) -> Floats:
         """aᵀA⁻¹a for each column a of `vectors`: genes × columns."""

@@ -200,9 +200,9 @@ def test_reading_again_gives_the_same_or_notices_a_change(study, rng, monkeypatc
     values = np.where(rng.random(study.shape) < 0.05, np.nan, study.values)
     values[0, :3] = np.nan, 1, 2
     weights = rng.uniform(0.5, 2, study.shape) if weighted else None
-    kept = ms.lm(values, "~ treatment + (1 | patient)", study.samples, weights)
+    kept = ms.lm(values, "~ treatment + (1 | patient)", study.samples, weights, correlation=0.3)
     monkeypatch.setattr(least_squares, "MAX_KEPT_CELLS", 0)
-    lean = ms.lm(values, "~ treatment + (1 | patient)", study.samples, weights)
+    lean = ms.lm(values, "~ treatment + (1 | patient)", study.samples, weights, correlation=0.3)
     before = kept.test("treatment").table
     pd.testing.assert_frame_equal(lean.test("treatment").table, before)
     edited = weights if weighted else values
@@ -238,7 +238,7 @@ def test_pickles(study):
 
 
 def test_summaries(study):
-    fit = ms.lm(study, "~ time + (1 | patient)")
+    fit = ms.lm(study, "~ time + (1 | patient)", correlation="consensus")
     assert "60 genes × 23 samples" in repr(fit)
     text = repr(fit.compare("time"))
     assert text.startswith("Moderated t: 48h - 24h")

@@ -124,7 +124,7 @@ def test_a_weight_is_a_repeated_sample(study):
     repeats = np.arange(23) % 3
     weighted = ms.lm(study, "~ time + age", weights=repeats)
     rows = np.repeat(np.arange(23), repeats)
-    repeated = ms.lm(study.values[:, rows], weighted.design.matrix[rows])
+    repeated = ms.lm(study.values[:, rows], weighted.design.matrix[rows], check_scale=False)
     np.testing.assert_allclose(weighted.coefficients, repeated.coefficients)
     assert weighted.residual_df == np.count_nonzero(repeats) - 3
 
@@ -165,7 +165,9 @@ def test_gene_correlations_maximise_the_restricted_likelihood(rng, sizes, missin
     values[rng.random(values.shape) < missing] = np.nan
     weights = rng.uniform(0.5, 2, values.shape) if per_cell else np.ones(values.shape)
     sheet = pd.DataFrame({"patient": patient, "time": np.arange(n) % 2, "age": rng.normal(size=n)})
-    fit = ms.lm(values, "~ time + age + (1 | patient)", sheet, weights if per_cell else None)
+    fit = ms.lm(
+        values, "~ time + age + (1 | patient)", sheet, weights if per_cell else None, correlation=0
+    )
     ours = gene_correlations(fit.observations, fit.design, np.ones(n), fit.noise.subjects)
 
     def deviance(rho, z, shared):

@@ -153,7 +153,7 @@ def test_sample_weights():
 def test_block_correlation(own_covariances):
     case = "block_correlation"
     weights = np.ones(inputs(case)[0].shape) if own_covariances else None
-    fit = fit_case(case, "~ group + time + (1 | subject)", weights=weights)
+    fit = fit_case(case, "~ group + time + (1 | subject)", weights=weights, correlation="consensus")
     expected = table(case, "results")
     assert_close(fit.correlation, reference.scalars(f"limma/{case}")["consensus"])
     assert_matches(fit.compare("group", "case", "ctl"), expected, "groupcase.")
@@ -165,6 +165,8 @@ def test_block_correlation(own_covariances):
 def test_block_correlation_with_weights():
     case, formula = "block_correlation_weights", "~ cell + (1 | batch)"
     # limma stops short of the optimum here, so its fit is checked at its own consensus.
-    assert fit_case(case, formula).correlation == pytest.approx(0.010204, abs=1e-6)
+    assert fit_case(case, formula, correlation="consensus").correlation == pytest.approx(
+        0.010204, abs=1e-6
+    )
     fit = fit_case(case, formula, correlation=reference.scalars(f"limma/{case}")["consensus"])
     assert_matches(fit.compare("cell", "WT_trt", "WT_ctl"), table(case, "results"))

@@ -25,7 +25,7 @@ def log_spread(df: Floats) -> Floats:
     return special.zeta(2, df / 2)
 
 
-def _df_with_log_spread(spread: float) -> float:
+def df_with_log_spread(spread: float) -> float:
     """Invert `log_spread` by Newton's method on its reciprocal, which is nearly straight."""
     half = 0.5 + 1 / spread
     for _ in range(100):
@@ -75,5 +75,5 @@ def fit_moments(
     )
     if excess <= 0:
         return Prior(np.inf, floored.mean() if covariate is None else np.exp(centre))
-    prior_df = _df_with_log_spread(excess)
+    prior_df = df_with_log_spread(excess)
     return Prior(prior_df, np.exp(centre - log_bias(np.asarray(prior_df))))

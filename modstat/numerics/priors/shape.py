@@ -70,7 +70,7 @@ class ShapePosterior(NamedTuple):
     df: Floats
 
 
-def _normalise(logs: Floats) -> Floats:
+def normalise(logs: Floats) -> Floats:
     """Turn each row of logs into probabilities, in place. Returns the logs of the rows' totals."""
     peak = logs.max(axis=1)
     logs -= peak[:, None]
@@ -127,13 +127,13 @@ class ShapePrior:
             weights *= -df / 2
             tilt = prior_df / 2 * self.slope * self.grid
             weights += self.log_density(basis) + tilt - profile.log_determinants / 2
-            _normalise(weights)
+            normalise(weights)
         return ShapePosterior(weights, variances, df[:, 0])
 
     def typical(self, covariate: Floats | None = None) -> tuple[float, float]:
         """The mean and SD of θ over the genes, within the grid."""
         weights = self.log_density(self.basis(covariate))
-        _normalise(weights)
+        normalise(weights)
         shares = np.nanmean(weights, axis=0)
         mean = shares @ self.grid
         return float(mean), float(np.sqrt(shares @ np.square(self.grid - mean)))
@@ -158,7 +158,7 @@ def _log_likelihood(prior: ShapePrior, profile: Profile, basis: Floats) -> tuple
     weights = penalties * -(half + prior_half)[:, None]
     weights -= np.outer(half, prior.slope * grid)
     weights += density - profile.log_determinants / 2
-    logs = _normalise(weights) - _normalise(density)
+    logs = normalise(weights) - normalise(density)
     logs += per_distinct(special.gammaln, half + prior_half) - special.gammaln(prior_half)
     logs -= half * (np.log(prior.df) + basis @ prior.log_variance)
 

@@ -6,6 +6,7 @@ from modstat.data.dataset import Dataset
 from modstat.data.threads import get_threads, set_threads
 from modstat.errors import ModstatError, ModstatWarning
 from modstat.explore.batch import remove_batch
+from modstat.explore.hidden import hidden_factors
 from modstat.explore.pca import PCA, pca
 from modstat.generalised.api import glm
 from modstat.generalised.fit import GlmFit
@@ -60,6 +61,7 @@ __all__ = [
     "fry",
     "get_threads",
     "glm",
+    "hidden_factors",
     "impute_knn",
     "kruskal",
     "lm",

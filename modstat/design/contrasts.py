@@ -175,11 +175,11 @@ def _single(known: _Names, given: Any) -> tuple[str, Floats]:
         if weights.ndim > 1 or len(set(names)) < len(names):
             raise known.unknown("Give each name once, with one number.")
         return _describe(names, weights), known.weighted(zip(names, weights, strict=True))
-    weights = _numbers(given)
+    weights = design.padded(_numbers(given))
     if weights.shape != (len(design.columns),):
         raise ModstatError(
-            f"A contrast needs a number for each of the {len(design.columns)} coefficients "
-            f"({listing(design.columns)}), but this has {weights.size}. A matrix of contrasts "
+            f"A contrast needs a number for each of the {len(design.own_columns)} coefficients "
+            f"({listing(design.own_columns)}), but this has {weights.size}. A matrix of contrasts "
             "is coefficients × contrasts."
         )
     return _describe(design.columns, weights), weights

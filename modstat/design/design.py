@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -23,6 +23,18 @@ from modstat.errors import ModstatError, listing
 _SMALLEST, _LARGEST = 1e-100, 1e100
 # A covariate is far from zero if it lies this many times its range away.
 _FAR = 10
+
+
+class Hidden(NamedTuple):
+    """The last columns of a design, if they were estimated from the data, and what that costs."""
+
+    names: tuple[str, ...]
+    # Per sample: its noise that the factors leave, over what the residuals show.
+    excess: Floats
+    # Per gene: the share that the error of the factors adds to the variance of an effect.
+    errors: Floats
+    # Whether the factors' own means are known, and with them the mean of a group.
+    has_means: bool
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,6 +62,41 @@ class Design:
     kept: Ints | None = None
     formula: Formula | None = None
     random: tuple[RandomTerm, ...] = ()
+    hidden: Hidden | None = None
+
+    @property
+    def own_columns(self) -> tuple[str, ...]:
+        """Those that the user gave."""
+        return self.columns[: -len(self.hidden.names)] if self.hidden else self.columns
+
+    def with_hidden(self, factors: Floats, hidden: Hidden) -> "Design":
+        """The design with these estimated columns, samples × factors, after its own."""
+        if taken := set(hidden.names) & {*self.columns, *getattr(self.formula, "variables", ())}:
+            raise ModstatError(
+                f"The design has {listing(sorted(taken))} already. Take them out, or drop hidden=."
+            )
+        covariates = dict(zip(hidden.names, factors.T, strict=True))
+        matrix = np.hstack([self.matrix, factors])
+        return replace(
+            self,
+            matrix=matrix,
+            columns=self.columns + hidden.names,
+            basis=Basis.of(matrix),
+            formula=self.formula and self.formula.with_covariates(covariates),
+            hidden=hidden,
+        )
+
+    def of_genes(self, genes: Ints) -> "Design":
+        """For a fit of the genes at these positions."""
+        if self.hidden is None:
+            return self
+        return replace(self, hidden=self.hidden._replace(errors=self.hidden.errors[genes]))
+
+    def padded(self, rows: Floats) -> Floats:
+        """Weights or rows for the user's own columns, with 0 for each hidden factor."""
+        if self.hidden is None or rows.shape[-1:] != (len(self.own_columns),):
+            return rows
+        return np.concatenate([rows, np.zeros((*rows.shape[:-1], len(self.hidden.names)))], -1)
 
     @property
     def blocks(self) -> Factor | None:
@@ -78,6 +125,10 @@ class Design:
     def to_frame(self) -> pd.DataFrame:
         """The design matrix, labelled by sample and coefficient."""
         return pd.DataFrame(self.matrix, self.samples, list(self.columns), copy=True)
+
+    def hidden_factors(self) -> pd.DataFrame:
+        """Samples × the columns that ``hidden=`` added."""
+        return self.to_frame().iloc[:, len(self.own_columns) :]
 
     def __repr__(self) -> str:
         return f"Design({self.text}: {len(self.matrix)} samples; {listing(self.columns)})"
@@ -109,10 +160,12 @@ class Design:
             new_samples = new_samples.to_frame().T
         if self.formula is None and not isinstance(new_samples, pd.DataFrame | dict):
             table = _matrix_frame(np.atleast_2d(_rectangular(new_samples)))
-            if table.shape[1] != len(self.columns):
-                raise ModstatError(f"New design rows need {len(self.columns)} columns each.")
-            return _numbers(table), table.index
+            if (rows := self.padded(_numbers(table))).shape[1] != len(self.columns):
+                raise ModstatError(f"New design rows need {len(self.own_columns)} columns each.")
+            return rows, table.index
         sheet = _new_sheet(new_samples)
+        hidden = self.hidden.names if self.hidden else ()
+        sheet = sheet.assign(**{name: 0.0 for name in hidden if name not in sheet.columns})
         needed = list(self.columns if self.formula is None else self.formula.variables)
         if absent := [name for name in needed if name not in sheet.columns]:
             raise ModstatError(f"The new samples lack the columns {listing(absent)}. Add them.")

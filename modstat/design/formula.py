@@ -122,6 +122,12 @@ class Formula:
             positions[term] = list(range(start, len(columns)))
         return cls(variables, positions, tuple(columns), size, coded, products)
 
+    def with_covariates(self, covariates: Mapping[str, Floats]) -> "Formula":
+        """The same, and then a term for each of these."""
+        more = {name: Variable(name, values) for name, values in covariates.items()}
+        terms = [*self.terms, *((Ingredient(name, (name,)),) for name in more)]
+        return Formula.of(terms, {**self.variables, **more}, self.n_samples)
+
     @cached_property
     def factors(self) -> Mapping[str, Factor]:
         return {name: v.factor for name, v in self.variables.items() if v.factor}

@@ -307,6 +307,15 @@ def _term_contrasts(design: Design, term: Term, held: list[Axis]) -> list[tuple[
     return found
 
 
+def term_spaces(design: Design) -> list[Floats]:
+    """For each term of a formula, what its test is about, as contrasts of the coordinates."""
+    found = []
+    for term in filter(None, design.formula.terms if design.formula else ()):
+        contrasts = design.basis.estimable_part(_term_contrasts(design, term, [])[0][0])
+        found.append(design.basis.vectors(contrasts))
+    return [vectors for vectors in found if vectors.any()]
+
+
 def _coefficient(design: Design, name: str, held: list[Axis]) -> list[tuple[Floats, str]]:
     if name not in design.columns or held:
         known = design.term_names(np.ones(len(design.columns), dtype=bool))

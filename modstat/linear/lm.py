@@ -8,7 +8,7 @@ import numpy as np
 from modstat.arrays import Floats
 from modstat.data.labels import gene_numbers
 from modstat.data.threads import single_threaded_blas
-from modstat.data.types import CellNumbers, Data, DesignLike, MissingSamples, Numbers, Sheet
+from modstat.data.types import CellNumbers, Data, DesignLike, Labels, MissingSamples, Numbers, Sheet
 from modstat.design.design import Design
 from modstat.errors import ModstatError, check_choice, check_flags
 from modstat.linear.correlation import consensus_correlation
@@ -19,6 +19,7 @@ from modstat.linear.noise import Noise, Subjects
 from modstat.linear.projection import Response
 from modstat.linear.sample_weights import estimate_sample_weights
 from modstat.models.arguments import split
+from modstat.models.hidden import HiddenCount
 from modstat.models.intake import model_input
 from modstat.models.moderated import Moderation
 from modstat.models.observations import Block, Observations
@@ -40,6 +41,8 @@ def lm(
     correlation: Correlation = None,
     estimator: Literal["auto", "moments", "likelihood"] = "auto",
     check_scale: bool = True,
+    hidden: HiddenCount = None,
+    controls: Labels | None = None,
     missing_samples: MissingSamples = "error",
     layer: str | None = None,
 ) -> LinearFit:
@@ -85,6 +88,9 @@ def lm(
         ``"drop"`` leaves out samples that lack a value for the design.
     layer
         The layer of an AnnData.
+    hidden, controls
+        ``"auto"``, or a count, adds hidden factors to the design, and the tests allow for their
+        being estimated. `controls` are genes known not to change: see `hidden_factors`.
 
     Returns
     -------
@@ -113,6 +119,8 @@ def lm(
         layer=layer,
         missing_samples=missing_samples,
         check_scale=check_scale,
+        hidden=hidden,
+        controls=controls,
         weights=weights,
     )
     per_sample, per_cell = split(given.weights)

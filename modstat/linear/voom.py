@@ -13,7 +13,7 @@ from modstat.arrays import Floats, Ints
 from modstat.data.blocks import map_blocks
 from modstat.data.dataset import Dataset
 from modstat.data.scale import preview
-from modstat.data.types import CellNumbers, Data, DesignLike, MissingSamples, Sheet
+from modstat.data.types import CellNumbers, Data, DesignLike, Labels, MissingSamples, Sheet
 from modstat.design.design import Design
 from modstat.errors import ModstatError
 from modstat.kernels.curve import inverse_fourth_powers
@@ -23,6 +23,7 @@ from modstat.linear.mixed import MixedFit
 from modstat.linear.noise import Noise
 from modstat.linear.projection import Response
 from modstat.models.arguments import Spread, split
+from modstat.models.hidden import HiddenCount
 from modstat.models.intake import model_input
 from modstat.models.observations import Block, Observations
 from modstat.models.offsets import is_estimated
@@ -77,6 +78,8 @@ def voom(
     layer: str | None = None,
     missing_samples: MissingSamples = "error",
     check_scale: bool = True,
+    hidden: HiddenCount = None,
+    controls: Labels | None = None,
 ) -> VoomFit:
     """Fit `lm` to log₂ counts per million, weighting each by its predicted precision.
 
@@ -99,6 +102,8 @@ def voom(
         The share of the genes in each lowess window. The default is 0.3 + 0.7(50/G)^⅓ for G genes.
     samples, layer, missing_samples, check_scale
         As in `glm`.
+    hidden, controls
+        As in `lm`.
 
     References
     ----------
@@ -120,6 +125,8 @@ def voom(
         layer=layer,
         missing_samples=missing_samples,
         check_scale=check_scale,
+        hidden=hidden,
+        controls=controls,
         offset=offset,
         weights=weights,
     )

@@ -22,6 +22,7 @@ from modstat.models import decide
 from modstat.models.coverage import Coverage
 from modstat.models.decide import Adjustment, Mode
 from modstat.models.gene import GeneDetails, GeneFit
+from modstat.models.hidden_cost import allow_for_hidden
 from modstat.models.moderated import Moderation, check_effect_size, check_test_options, of_genes
 from modstat.numerics.multiplicity import adjust_p_values
 from modstat.numerics.priors.variance import Prior
@@ -122,6 +123,7 @@ class Fit(ABC, Generic[Method]):
         """
         return replace(
             self,
+            design=self.design.of_genes(genes),
             genes=self.genes.take(genes),
             coordinates=self.coordinates[genes],
             coverage=self.coverage.take(genes),
@@ -154,9 +156,13 @@ class Fit(ABC, Generic[Method]):
         hypotheses, formula = _distinctly_named(hypotheses), self.design.formula
         with np.errstate(all="ignore"), single_threaded_blas:
             tests = self._tests(hypotheses, options)
+            parts = [
+                allow_for_hidden(part, hypothesis, self.design, options.alternative)
+                for part, hypothesis in zip(tests.parts, hypotheses, strict=True)
+            ]
         return ModelResult(
             method=tests.name,
-            parts=tuple(p if p.effect is None else replace(p, unit=self.unit) for p in tests.parts),
+            parts=tuple(p if p.effect is None else replace(p, unit=self.unit) for p in parts),
             genes=self.genes,
             n_samples=len(self.design.samples),
             group_sizes=hypotheses[0].group_sizes,

@@ -1,14 +1,16 @@
 """The intake of `lm`, `voom` and `glm`: data, design, offsets and weights, checked and aligned."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal, TypeAlias
 
 from modstat.data.dataset import Dataset
 from modstat.data.intake import as_dataset
 from modstat.data.scale import check_testable
-from modstat.data.types import CellNumbers, Data, DesignLike, MissingSamples, Sheet
+from modstat.data.types import CellNumbers, Data, DesignLike, Labels, MissingSamples, Sheet
 from modstat.design.design import Design, build_design
 from modstat.models.arguments import AMOUNT, Spread, per_sample_or_cell
+from modstat.models.hidden import HiddenCount, as_given, log_counts, logits, with_hidden_factors
+from modstat.models.observations import Observations
 from modstat.models.offsets import count_offsets, given_offsets
 
 # What the values are, which decides how they are checked and what an offset means.
@@ -42,6 +44,8 @@ def model_input(
     weights: CellNumbers | None = None,
     trials: CellNumbers | None = None,
     needs_residuals: bool = True,
+    hidden: HiddenCount = None,
+    controls: Labels | None = None,
 ) -> ModelInput:
     """Check a model's arguments against each other, and keep the samples that the design can use.
 
@@ -57,7 +61,7 @@ def model_input(
         offsets, *notes = count_offsets(data, whole, offset, built, check_scale)
     else:
         offsets, notes = given_offsets(whole, offset, built.kept, logged=kind == "proportions"), []
-    return ModelInput(
+    given = ModelInput(
         used,
         built,
         offsets,
@@ -65,3 +69,7 @@ def model_input(
         per_sample_or_cell(whole, trials, "trials", built.kept, AMOUNT),
         (*whole.record.notes, *built.notes, *notes),
     )
+    scale = {"counts": log_counts, "proportions": logits}.get(kind, as_given)
+    cells = Observations(given.data, scale, given.weights, given.offsets, given.trials)
+    built, found = with_hidden_factors(cells, built, hidden, controls)
+    return replace(given, design=built, notes=given.notes + found)

@@ -33,6 +33,7 @@ from modstat.prepare.factors import norm_factors
 from modstat.prepare.impute import impute_knn
 from modstat.prepare.normalise import median_normalise, quantile_normalise
 from modstat.prepare.transforms import asinh, log2, logit
+from modstat.reporting.page import report
 from modstat.results.adjust import adjust
 from modstat.results.result import Result
 
@@ -83,6 +84,7 @@ __all__ = [
     "read_gmt",
     "read_samples",
     "remove_batch",
+    "report",
     "robust_t",
     "sam",
     "set_threads",

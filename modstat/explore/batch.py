@@ -19,6 +19,7 @@ from modstat.design.basis import span, unit_columns
 from modstat.design.design import build_design
 from modstat.design.parsing import MAX_COLUMNS
 from modstat.errors import ModstatError, listing
+from modstat.history import recorded
 from modstat.models.solver import Solver
 
 # Of vectors about 1 long: a length below this is rounding.
@@ -138,6 +139,7 @@ def _check_separable(kept: Floats, unwanted: Floats, names: list[Any]) -> None:
         )
 
 
+@recorded("data")
 def remove_batch(
     data: Any,
     batch: Any = None,

@@ -17,6 +17,7 @@ from modstat.generalised.model import FAMILIES, Family, Model
 from modstat.generalised.observations import as_cells
 from modstat.generalised.proportions import check_proportions
 from modstat.generalised.trend import trended_dispersions
+from modstat.history import recorded
 from modstat.models.coverage import Coverage
 from modstat.models.intake import ModelInput, model_input
 from modstat.models.moderated import Moderation
@@ -32,6 +33,7 @@ FamilyName: TypeAlias = Literal[
 _UNITS = {"log": LOG2_FOLD_CHANGE, "logit": LOG_ODDS_RATIO}
 
 
+@recorded("fit")
 def glm(
     data: Data,
     design: DesignLike,

@@ -1,15 +1,15 @@
 """Which samples a group test compares."""
 
 from collections.abc import Callable, Hashable
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from modstat.arrays import Floats, Ints
-from modstat.data.blocks import Summary, map_blocks
+from modstat.data.blocks import map_blocks
 from modstat.data.dataset import Dataset
 from modstat.data.intake import as_dataset
 from modstat.data.labels import Factor, sample_factor
@@ -17,7 +17,8 @@ from modstat.data.runner import default_block_rows
 from modstat.data.scale import check_testable
 from modstat.errors import ModstatError, listing
 from modstat.results import display, status
-from modstat.results.comparison import Comparison
+from modstat.results.comparison import LOG2_FOLD_CHANGE, Comparison
+from modstat.results.observed import count_observed
 from modstat.results.result import Result
 from modstat.results.status import Status
 
@@ -55,22 +56,32 @@ class Layout:
         return np.concatenate(self.members).astype(np.uint64), bounds
 
 
-@dataclass(frozen=True, eq=False)
+def _noting_gaps(summarise: Callable[[Floats], Any], block: Floats) -> tuple[np.ndarray, ...]:
+    """The largest value is NaN if any is, and costs least to find."""
+    return *summarise(block), np.full(len(block), np.isnan(block.max()))
+
+
+@dataclass(eq=False)
 class Grouping:
     """The data and the groups of a test. Of two groups, the reference comes first."""
 
     data: Dataset
     factor: Factor
+    # Found by `map`.
+    has_gaps: bool = False
 
     @cached_property
     def layout(self) -> Layout:
         return Layout(self.factor.codes.astype(np.intp), len(self.factor.levels))
 
-    def map(self, summarise: Callable[[Floats], Summary]) -> Summary:
+    def map(self, summarise: Callable[[Floats], tuple[Any, ...]]) -> tuple[Any, ...]:
         """Join each block's summaries, whose last axis is the genes."""
         # These tests do so little per value that threads would queue for Python on usual blocks.
         block_genes = default_block_rows(self.data.shape[1], scale=2)
-        return map_blocks(summarise, self.data, block_genes=block_genes, gene_axis=-1)
+        task = partial(_noting_gaps, summarise)
+        *summary, gaps = map_blocks(task, self.data, block_genes=block_genes, gene_axis=-1)
+        self.has_gaps = bool(gaps.any())
+        return tuple(summary)
 
     def direction(self, operator: str = "-") -> str:
         return self.factor.direction(operator)
@@ -97,6 +108,10 @@ class Grouping:
         self, method: str, comparison: Comparison, alternative: str = "two-sided", **fields: Any
     ) -> Result:
         sizes = self.factor.sizes_by_level
+        if self.data.record.is_log2 and comparison.effect is not None and len(sizes) > 1:
+            comparison = replace(comparison, unit=LOG2_FOLD_CHANGE)
+        if self.has_gaps:
+            comparison = replace(comparison, observed=count_observed(self.data, [self.factor])[0])
         return Result(
             method=display.sided(method, alternative),
             parts=(comparison,),

@@ -11,6 +11,7 @@ from modstat.data.threads import single_threaded_blas
 from modstat.data.types import CellNumbers, Data, DesignLike, Labels, MissingSamples, Numbers, Sheet
 from modstat.design.design import Design
 from modstat.errors import ModstatError, check_choice, check_flags
+from modstat.history import recorded
 from modstat.linear.correlation import consensus_correlation
 from modstat.linear.fit import LinearFit
 from modstat.linear.least_squares import least_squares
@@ -28,6 +29,7 @@ from modstat.numerics.priors.fit import ESTIMATORS, fit_prior
 Correlation: TypeAlias = float | Literal["consensus"] | None
 
 
+@recorded("fit")
 def lm(
     data: Data,
     design: DesignLike,

@@ -10,6 +10,7 @@ import pandas as pd
 
 from modstat.arrays import Alternative, Floats, Ints, Mask
 from modstat.data.dataset import Dataset
+from modstat.data.labels import Factor
 from modstat.data.threads import single_threaded_blas
 from modstat.data.types import Data, Sheet
 from modstat.design import questions
@@ -18,6 +19,7 @@ from modstat.design.design import Design
 from modstat.design.hypothesis import Hypothesis, check_estimable
 from modstat.design.questions import At, Levels, References, Within
 from modstat.errors import ModstatError, check_choice, check_flags, check_proportion, listing
+from modstat.history import Step, recorded
 from modstat.models import decide
 from modstat.models.coverage import Coverage
 from modstat.models.decide import Adjustment, Mode
@@ -28,6 +30,7 @@ from modstat.numerics.multiplicity import adjust_p_values
 from modstat.numerics.priors.variance import Prior
 from modstat.results import display
 from modstat.results.comparison import Comparison
+from modstat.results.observed import count_observed
 from modstat.results.result import Result
 
 # The names of a model's tests, as a `Literal`.
@@ -94,6 +97,8 @@ class Fit(ABC, Generic[Method]):
     notes: tuple[str, ...] = ()
     # Of an effect, where it is known.
     unit: str | None = None
+    # The calls that led to it.
+    history: tuple[Step, ...] = ()
 
     @property
     @abstractmethod
@@ -160,6 +165,11 @@ class Fit(ABC, Generic[Method]):
                 allow_for_hidden(part, hypothesis, self.design, options.alternative)
                 for part, hypothesis in zip(tests.parts, hypotheses, strict=True)
             ]
+        parts = [p if p.effect is None else replace(p, unit=self.unit) for p in tests.parts]
+        # A gap costs its gene a degree of freedom, or some of its rank.
+        if len(self.coverage.genes) or np.any(self.residual_df != self.design.residual_df):
+            counts = count_observed(self.data, [hypothesis.groups for hypothesis in hypotheses])
+            parts = [replace(p, observed=seen) for p, seen in zip(parts, counts, strict=True)]
         return ModelResult(
             method=tests.name,
             parts=tuple(p if p.effect is None else replace(p, unit=self.unit) for p in parts),
@@ -177,6 +187,7 @@ class Fit(ABC, Generic[Method]):
             options=options,
         )
 
+    @recorded("result")
     def compare(
         self,
         factor: str,
@@ -221,6 +232,7 @@ class Fit(ABC, Generic[Method]):
         asked = questions.compare(self.design, factor, level, reference, within, at, all_pairs)
         return self.answer(asked, Options(threshold, alternative, method, equal_var, factor))
 
+    @recorded("result")
     def interaction(
         self,
         first: str,
@@ -242,6 +254,7 @@ class Fit(ABC, Generic[Method]):
         asked = questions.interaction(self.design, (first, second, *more), within, at, reference)
         return self.answer(asked, Options(threshold, alternative, method))
 
+    @recorded("result")
     def test(
         self,
         term: str | Sequence[str],
@@ -262,6 +275,7 @@ class Fit(ABC, Generic[Method]):
         asked = questions.whole_terms(self.design, term, within, at)
         return self.answer(asked, Options(threshold, alternative, method))
 
+    @recorded("result")
     def contrast(
         self,
         contrast: WrittenContrasts,
@@ -377,6 +391,9 @@ class ModelResult(Result):
 
     def __getstate__(self) -> dict[str, Any]:
         return {**super().__getstate__(), "source": None}
+
+    def groups_of(self, position: int) -> Factor | None:
+        return self.hypotheses[self.comparisons[position]].groups
 
     def _across(self, column: str) -> Floats:
         return np.column_stack([part.tested(getattr(part, column)) for part in self.parts])

@@ -16,6 +16,7 @@ from modstat.data.intake import as_dataset
 from modstat.data.scale import check_logged
 from modstat.data.types import Data, Labels, MissingSamples, Shaped, Sheet
 from modstat.errors import ModstatError, check_choice
+from modstat.history import recorded
 from modstat.numerics.relabel import Rotations
 from modstat.numerics.rounding import is_rounding_noise
 from modstat.permutation import counts, fudge
@@ -29,12 +30,14 @@ from modstat.permutation.samr import samr_fdr, samr_unchanged_share
 from modstat.permutation.scores import Centred, Ranks, Score
 from modstat.results import status
 from modstat.results.comparison import LOG2_FOLD_CHANGE, Comparison
+from modstat.results.observed import count_observed
 from modstat.results.status import Status
 
 Kind = Literal["one-class", "two-class", "paired", "multiclass", "quantitative", "survival"]
 Estimator = Literal["calibrated", "tusher", "samr"]
 
 
+@recorded("result")
 def sam(
     data: Data,
     groups: Labels | None = None,
@@ -166,6 +169,7 @@ def sam(
     part = _comparison(response, plan, observed, measured, states, ranking)
     if score == "counts" and response.kind in ("two-class", "paired"):
         part = replace(part, unit=LOG2_FOLD_CHANGE)
+    part = replace(part, observed=count_observed(data, [response.groups])[0])
     titles = {"standard": f"SAM ({response.kind})", "wilcoxon": "SAM (Wilcoxon)"}
     adjusted = () if adjust_for is None else (f"Adjusted for {adjust_for.strip(' ~')}.",)
     return SamResult(

@@ -2,19 +2,23 @@
 
 from modstat.plot.effects import mean_difference, volcano
 from modstat.plot.gene import gene, residuals
-from modstat.plot.heatmap import heatmap
+from modstat.plot.heatmap import correlations, heatmap
+from modstat.plot.overlap import upset
 from modstat.plot.p_values import p_histogram, qq
 from modstat.plot.sam import sam, sam_fdr
-from modstat.plot.samples import distributions, pca
+from modstat.plot.samples import distributions, library_sizes, missingness, pca
 from modstat.plot.variances import dispersion, mean_variance, shrinkage
 
 __all__ = [
+    "correlations",
     "dispersion",
     "distributions",
     "gene",
     "heatmap",
+    "library_sizes",
     "mean_difference",
     "mean_variance",
+    "missingness",
     "p_histogram",
     "pca",
     "qq",
@@ -22,5 +26,6 @@ __all__ = [
     "sam",
     "sam_fdr",
     "shrinkage",
+    "upset",
     "volcano",
 ]

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from modstat.arrays import Floats
-from modstat.plot.style import INK, literal
+from modstat.plot.style import INK, shortened
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -44,11 +44,12 @@ def call_out(ax: Axes, x: Floats, y: Floats, names: Iterable[object]) -> None:
     frame = ax.bbox.get_points() * points_per_pixel
     taken = np.column_stack([anchors, np.full_like(anchors, _MARKER_HALF_SIZE)])
     for name, *position, anchor in zip(names, x, y, anchors, strict=True):
-        half_size = FONT_SIZE * np.array([0.32 * len(str(name)) + 0.2, 0.65])
+        text = shortened(name, 32)
+        half_size = FONT_SIZE * np.array([0.32 * len(text) + 0.2, 0.65])
         box = _free_box(anchor, half_size, taken, frame)
         taken = np.vstack([taken, box])
         ax.annotate(
-            literal(name),
+            text,
             tuple(position),
             xytext=tuple(box[:2] - anchor),
             textcoords="offset points",

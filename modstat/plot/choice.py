@@ -1,5 +1,6 @@
 """Picking the comparison and the genes that a plot shows."""
 
+from collections.abc import Iterable
 from numbers import Integral
 from typing import Any
 
@@ -28,6 +29,19 @@ def one_comparison(result: Any) -> Result:
             f"Plot one at a time, as result[{result.comparisons[0]!r}] or result[0]."
         )
     return result
+
+
+def as_results(given: Result | Iterable[Result]) -> list[Result]:
+    """One result or several, as a list."""
+    is_one = isinstance(given, Result | str | pd.DataFrame) or not isinstance(given, Iterable)
+    results: list[Any] = [given] if is_one else list(given)  # type: ignore[arg-type]
+    wrong = [f"a {type(result).__name__}" for result in results if not isinstance(result, Result)]
+    if wrong or not results:
+        raise ModstatError(
+            f"This takes a test's result, or a list of them, not {[*wrong, 'an empty list'][0]}. "
+            "Pass what a test such as ms.moderated_t or fit.compare returns."
+        )
+    return results
 
 
 def fit_behind(given: Any) -> Any:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Hashable, Iterable
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -14,9 +14,11 @@ from modstat.plot import style
 from modstat.plot.callouts import call_out
 from modstat.plot.choice import chosen_rows, gene_names, one_comparison
 from modstat.plot.p_values import EVIDENCE, evidence
+from modstat.results.comparison import Comparison
 from modstat.results.result import Result
 
 if TYPE_CHECKING:
+    from matplotlib.artist import Artist
     from matplotlib.axes import Axes
 
 _CURVE_POINTS = 2_000
@@ -37,7 +39,29 @@ def _effect_label(result: Result) -> str:
     return f"{result.parts[0].effect_label}: {result.comparisons[0]}"
 
 
-def _draw_calls(ax: Axes, result: Result, x: Floats, y: Floats, fdr: float) -> None:
+def _draw_on_off(ax: Axes, part: Comparison) -> list[tuple[Artist, str]]:
+    """These genes have neither effect nor p-value, so they stand in a strip beyond each end."""
+    sides = part.observed.on_off() if part.observed else np.zeros(0)
+    if not sides.any():
+        return []
+    assert part.observed is not None
+    low, high = min(ax.get_xlim()[0], 0), max(ax.get_xlim()[1], 0)
+    strip, entries = 0.06 * (high - low), list[tuple[Any, str]]()
+    ends = ((-1, low, style.DOWN, "<"), (1, high, style.UP, ">"))
+    for group, (side, edge, colour, marker) in zip(part.observed.groups, ends, strict=True):
+        if count := np.count_nonzero(sides == side):
+            x, y = np.full(count, edge + side * strip / 2), np.arange(1, count + 1) / (count + 1)
+            place = {"transform": ax.get_xaxis_transform(), "markersize": 5}
+            dots = style.points(ax, x, y, colour, marker=marker, **place)
+            entries.append((dots, f"{count:,} only in {group}"))
+            ax.axvline(edge, color=style.GREY, linewidth=0.8, linestyle=":")
+    ax.set_xlim(low - strip, high + strip)
+    return entries[::-1]
+
+
+def _draw_calls(
+    ax: Axes, result: Result, x: Floats, y: Floats, fdr: float, has_edges: bool = False
+) -> None:
     shown = np.isfinite(x) & np.isfinite(y)
     is_hit = result.parts[0].adjusted <= fdr
     rises = _effect(result) > 0
@@ -53,7 +77,8 @@ def _draw_calls(ax: Axes, result: Result, x: Floats, y: Floats, fdr: float) -> N
         among = min(int(shown.sum()), max(len(rows), _CROWD))
         dots = style.points(ax, x[rows], y[rows], colour, among=among)
         entries.append((dots, f"{len(rows):,} {name}"))
-    style.legend(ax, entries[::-1], title=f"FDR {100 * fdr:g}%")
+    on_off = _draw_on_off(ax, result.parts[0]) if has_edges else []
+    style.legend(ax, [*entries[::-1], *on_off], title=f"FDR {100 * fdr:g}%")
 
 
 def _effect_plot(
@@ -71,7 +96,7 @@ def _effect_plot(
     rows = rows[np.isfinite(x[rows]) & np.isfinite(y[rows])]
     texts = gene_names(result.genes.take(rows), names)
     ax = style.labelled_axes(ax, x_label, y_label, result.method)
-    _draw_calls(ax, result, x, y, fdr)
+    _draw_calls(ax, result, x, y, fdr, has_edges=x_label == _effect_label(result))
     call_out(ax, x[rows], y[rows], texts)
     return ax
 
@@ -94,7 +119,8 @@ def volcano(
     """Plot each gene's −log₁₀ p-value against its effect, with the hits in colour.
 
     For SAM the p-value is that of the ordinary t, and a dashed curve shows the threshold that
-    s₀ bends away from small effects.
+    s₀ bends away from small effects. The genes of ``result.on_off()`` have no p-value: they are
+    triangles beyond the two ends, whose heights mean nothing.
 
     Parameters
     ----------

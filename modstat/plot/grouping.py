@@ -4,11 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import cycle, islice
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
+from modstat.arrays import Floats
 from modstat.data.dataset import Dataset
 from modstat.data.labels import Factor, sample_column
 from modstat.plot import style
@@ -37,13 +39,27 @@ def is_quantity(column: pd.Series) -> bool:
     return column.dtype.kind in "fiu" and column.nunique() > len(style.PALETTE)
 
 
-def colours_of(factor: Factor) -> list[str]:
+def colours_of(factor: Factor, taken: int = 0) -> list[str]:
+    """`taken` colours of the palette already stand for something else."""
     if len(factor.levels) <= len(style.PALETTE):
-        return list(style.PALETTE[: len(factor.levels)])
+        colours = islice(cycle(style.PALETTE + style.MORE_COLOURS), taken, None)
+        return list(islice(colours, len(factor.levels)))
     from matplotlib import colormaps, colors
 
     shades = colormaps[style.SEQUENTIAL](np.linspace(0, 1, len(factor.levels)))
     return [colors.to_hex(shade) for shade in shades]
+
+
+def shades_of(
+    ax: Axes, quantity: pd.Series, colours: str = style.SEQUENTIAL, **place: Any
+) -> Floats:
+    """A colour for each value, with a colour bar to read it by."""
+    from matplotlib import cm, colormaps, colors
+
+    shades = colormaps[colours].with_extremes(bad=style.GREY)
+    scale = cm.ScalarMappable(colors.Normalize(quantity.min(), quantity.max()), shades)
+    ax.figure.colorbar(scale, ax=ax, label=style.shortened(quantity.name), **place)
+    return scale.to_rgba(quantity.to_numpy())
 
 
 def key(colour: str, marker: str = "o") -> Line2D:
@@ -62,6 +78,6 @@ def colour_legend(ax: Axes, factor: Factor, marker: str = "o") -> None:
 def name_ticks(axis: Any, names: Sequence[object] | pd.Index, **text: Any) -> None:
     """Label the positions 0, 1, 2 and so on; of very many, every few."""
     step = 1 + (len(names) - 1) // _MAX_TICK_LABELS
-    shown = [style.literal(name) for name in names[::step]]
+    shown = [style.shortened(name) for name in names[::step]]
     size = float(np.clip(260 / len(shown), 4, 10))
     axis.set_ticks(range(0, len(names), step), shown, fontsize=size, **text)

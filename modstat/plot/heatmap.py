@@ -1,9 +1,10 @@
-"""Chosen genes across all samples."""
+"""Heat maps: of chosen genes across the samples, and of the samples' correlations."""
 
 from __future__ import annotations
 
+from collections.abc import Hashable, Iterable, Sequence
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -12,20 +13,28 @@ from modstat.arrays import Floats, Ints
 from modstat.data.blocks import map_blocks
 from modstat.data.dataset import Dataset
 from modstat.data.intake import as_dataset
-from modstat.data.labels import Factor
+from modstat.data.labels import Factor, sample_column, sample_numbers
 from modstat.data.scale import check_logged
+from modstat.data.types import Data, Labels, Sheet
 from modstat.errors import ModstatError, check_count
+from modstat.explore.quality import Likeness
 from modstat.numerics.rounding import is_rounding_noise
 from modstat.plot import style
 from modstat.plot.choice import gene_names, named_rows
-from modstat.plot.grouping import colour_legend, colours_of, grouping, name_ticks
+from modstat.plot.grouping import colours_of, grouping, is_quantity, key, name_ticks, shades_of
 from modstat.results.result import Result
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 # Clustering takes memory in the square of this.
-MAX_GENES = 5_000
+MAX_CLUSTERED = 5_000
+# As shares of the map's size.
+_BAR_HEIGHT, _TREE_SIZE, _SCALE_HEIGHT = 0.045, 0.14, 0.42
+_SCALES = ("Greens", "Purples", "Oranges")
+
+# One set of labels, a list of the sheet's columns, or a table of them.
+Bars: TypeAlias = Labels | Sheet
 
 
 def _rows(data: Dataset, genes: Any, top: int, names: str | None) -> Ints:
@@ -48,34 +57,127 @@ def _centred(block: Floats, scale: bool) -> Floats:
     return centred / np.where(is_rounding_noise(variances, means), np.inf, divisors)
 
 
-def _clustered(values: Floats) -> Ints:
-    """An order of the rows that puts similar ones together, by average linkage."""
+def _tree(values: Floats) -> Floats | None:
+    """The average-linkage clustering of the rows."""
     from scipy.cluster import hierarchy
 
-    if len(values) < 3:
-        return np.arange(len(values))
-    return hierarchy.leaves_list(hierarchy.linkage(np.nan_to_num(values), "average"))
+    return hierarchy.linkage(np.nan_to_num(values), "average") if len(values) > 1 else None
 
 
-def _mark_groups(ax: Axes, factor: Factor) -> None:
-    edges = np.cumsum([0, *factor.sizes]) - 0.5
-    for start, end, colour in zip(edges[:-1], edges[1:], colours_of(factor), strict=True):
-        ax.axvspan(start, end, 1.01, 1.04, facecolor=colour, edgecolor="white", clip_on=False)
-    for edge in edges[1:-1]:
-        ax.axvline(edge, color="white", linewidth=1.5)
-    colour_legend(ax, factor, marker="s")
+def _leaves(tree: Floats | None) -> Ints:
+    from scipy.cluster import hierarchy
+
+    return np.zeros(1, dtype=np.intp) if tree is None else hierarchy.leaves_list(tree)
+
+
+def _draw_tree(ax: Axes, tree: Floats | None, start: float, *, on_top: bool) -> None:
+    """Above the Axes or to their right, from `start` in Axes coordinates."""
+    from matplotlib.collections import LineCollection
+
+    if tree is None:
+        return
+    n_leaves = len(tree) + 1
+    places, heights = np.zeros((2, 2 * n_leaves - 1))
+    places[_leaves(tree)], heights[n_leaves:] = np.arange(n_leaves), tree[:, 2]
+    children = tree[:, :2].astype(np.intp)
+    for node, pair in enumerate(children, start=n_leaves):
+        places[node] = places[pair].mean()
+    left, right = children.T
+    along = places[np.column_stack([left, left, right, right])]
+    up = np.column_stack([heights[left], tree[:, 2], tree[:, 2], heights[right]])
+    up = start + _TREE_SIZE * up / (up.max() or 1)
+    lines = np.dstack([along, up] if on_top else [up, along])
+    transform = ax.get_xaxis_transform() if on_top else ax.get_yaxis_transform()
+    drawn = LineCollection(list(lines), colors=style.INK, linewidths=0.6, transform=transform)
+    ax.add_collection(drawn, autolim=False).set_clip_on(False)
+    # A layout leaves no room for a collection, but does for Axes.
+    room = (0, start, 1, _TREE_SIZE) if on_top else (start, 0, _TREE_SIZE, 1)
+    ax.inset_axes(room).set_axis_off()
+
+
+def _annotations(data: Dataset, groups: Bars | None) -> list[Factor | pd.Series]:
+    """Each bar's levels, or its numbers."""
+    columns: list[Any] = [] if groups is None else [groups]
+    if isinstance(groups, pd.DataFrame):
+        columns = [cells for _, cells in groups.items()]
+    elif isinstance(groups, list | tuple) and all(isinstance(name, str) for name in groups):
+        # As many texts as samples are labels, unless each names a column.
+        are_labels = len(groups) == data.shape[1] and not set(groups) <= set(data.samples.columns)
+        columns = columns if are_labels else list(groups)
+    return [
+        sample_numbers(data, given, "groups")
+        if is_quantity(sample_column(data, given, "groups"))
+        else grouping(data, given, "groups")
+        for given in columns
+    ]
+
+
+def _order_by(bars: Sequence[Factor | pd.Series], n_samples: int) -> Ints:
+    keys = [bar.codes if isinstance(bar, Factor) else bar.to_numpy() for bar in bars]
+    return np.lexsort([np.arange(n_samples), *keys[::-1]])
+
+
+def _draw_bars(ax: Axes, bars: Sequence[Factor | pd.Series], order: Ints, left: float) -> None:
+    """Above the map, with their keys to the right of `left`."""
+    from matplotlib.colors import to_rgba_array
+
+    if not bars:
+        return
+    rows, entries, taken, n_scales = [], list[Any](), 0, 0
+    for bar in bars:
+        if isinstance(bar, Factor):
+            colours, taken = colours_of(bar, taken), taken + len(bar.levels)
+            rows.append(to_rgba_array(colours)[bar.codes])
+            entries += [(key("none"), bar.name)] * (len(bars) > 1)
+            entries += zip((key(colour, "s") for colour in colours), bar.levels, strict=True)
+        else:
+            shades, n_scales = _SCALES[n_scales % len(_SCALES)], n_scales + 1
+            place = ax.inset_axes((left + 0.04 + 0.24 * n_scales, 0, 0.03, _SCALE_HEIGHT))
+            rows.append(shades_of(ax, bar, shades, cax=place))
+    strip = ax.inset_axes((0, 1.01, 1, _BAR_HEIGHT * len(bars)))
+    strip.imshow(np.array(rows)[:, order], aspect="auto", interpolation="nearest")
+    strip.hlines(np.arange(1, len(bars)) - 0.5, *strip.get_xlim(), colors="white", linewidths=1)
+    strip.set_yticks(range(len(bars)), [style.shortened(bar.name) for bar in bars], fontsize=8)
+    strip.set_xticks([])
+    strip.tick_params(length=0)
+    strip.spines[:].set_visible(False)
+    if entries:
+        style.legend(ax, entries, bars[0].name if len(bars) == 1 else None, left)
+
+
+def _draw_map(
+    ax: Axes,
+    values: Floats,
+    rows: pd.Index,
+    columns: pd.Index,
+    left: float,
+    label: str,
+    **scale: Any,
+) -> None:
+    from matplotlib import colormaps
+
+    shades = colormaps[scale.pop("colours")].with_extremes(bad=style.GREY)
+    extend = scale.pop("extend", "neither")
+    image = ax.imshow(values, shades, aspect="auto", interpolation="nearest", **scale)
+    place = ax.inset_axes((left + 0.04, 0, 0.03, _SCALE_HEIGHT))
+    ax.figure.colorbar(image, cax=place, label=label, extend=extend)
+    name_ticks(ax.xaxis, columns, rotation=90)
+    name_ticks(ax.yaxis, rows)
+    ax.tick_params(length=0)
+    ax.spines[:].set_visible(False)
 
 
 def heatmap(
-    data: Any,
-    genes: Any,
-    groups: Any = None,
+    data: Data,
+    genes: Result | Iterable[Hashable],
+    groups: Bars | None = None,
     *,
     top: int = 30,
     names: str | None = None,
     scale: bool = True,
+    dendrogram: bool = False,
     check_scale: bool = True,
-    samples: pd.DataFrame | None = None,
+    samples: Sheet | None = None,
     layer: str | None = None,
     ax: Axes | None = None,
 ) -> Axes:
@@ -92,13 +194,17 @@ def heatmap(
     genes
         A result, or gene ids.
     groups
-        What to order and mark the samples by: a sample-sheet column, a Series or a sequence.
+        What to order and mark the samples by: a sample-sheet column, a Series or a sequence; or,
+        for a bar each, a list of columns or a DataFrame. Numbers with more than seven values get
+        a colour scale.
     top
         How many of a result's genes to show.
     names
         The annotation column to name genes by, in place of the id.
     scale
         Divide each gene by its standard deviation.
+    dendrogram
+        Order both genes and samples by clustering, and draw the two trees.
     check_scale
         Refuse plainly unlogged values. Of raw counts, the picture would show the library sizes.
 
@@ -109,32 +215,77 @@ def heatmap(
     >>> len(ax.get_yticklabels())
     20
     """
-    from matplotlib import colormaps
-
     data = as_dataset(data, samples, layer)
     if check_scale:
         check_logged(data)
-    factor = grouping(data, groups, "groups")
-    rows = _rows(data, genes, top, names)
-    if not 0 < len(rows) <= MAX_GENES:
-        raise ModstatError(f"A heat map shows 1 to {MAX_GENES:,} genes, not {len(rows):,}.")
-    shown = data.view(rows, np.argsort(factor.codes, kind="stable"))
+    bars, rows = _annotations(data, groups), _rows(data, genes, top, names)
+    if not 0 < len(rows) <= MAX_CLUSTERED:
+        raise ModstatError(f"A heat map shows 1 to {MAX_CLUSTERED:,} genes, not {len(rows):,}.")
+    if dendrogram and data.shape[1] > MAX_CLUSTERED:
+        raise ModstatError(
+            f"A dendrogram takes up to {MAX_CLUSTERED:,} samples, not {data.shape[1]:,}. Leave "
+            "dendrogram= out."
+        )
+    shown = data.view(rows)
     values = map_blocks(partial(_centred, scale=scale), shown)
-    order = _clustered(values) if isinstance(genes, Result) else np.arange(len(rows))
-    row_names = gene_names(shown.genes, names)[order]
+    is_clustered = dendrogram or isinstance(genes, Result)
+    gene_tree = _tree(values) if is_clustered else None
+    sample_tree = _tree(values.T) if dendrogram else None
+    down = _leaves(gene_tree) if is_clustered else np.arange(len(rows))
+    across = _leaves(sample_tree) if dendrogram else _order_by(bars, data.shape[1])
     # A few extreme cells would wash out the rest.
     sizes = np.abs(values[np.abs(values) > 0])
     limit = np.quantile(sizes, 0.99) if sizes.size else 1
-    ax = style.labelled_axes(ax, "Sample", "Gene")
-    shades = colormaps[style.DIVERGING].with_extremes(bad=style.GREY)
-    image = ax.imshow(values[order], shades, aspect="auto", vmin=-limit, vmax=limit)
-    image.set_interpolation("nearest")
-    label = "Standard deviations from the mean" if scale else "Difference from the mean"
-    ax.figure.colorbar(image, cax=ax.inset_axes((1.04, 0, 0.03, 0.55)), label=label, extend="both")
-    name_ticks(ax.xaxis, shown.samples.index, rotation=90)
-    name_ticks(ax.yaxis, row_names)
-    ax.tick_params(length=0)
-    ax.spines[:].set_visible(False)
-    if groups is not None:
-        _mark_groups(ax, factor)
+    ax, left = style.labelled_axes(ax, "Sample", "Gene"), 1 + _TREE_SIZE * dendrogram
+    _draw_map(
+        ax,
+        values[np.ix_(down, across)],
+        gene_names(shown.genes, names)[down],
+        data.samples.index[across],
+        left,
+        "SDs from the mean" if scale else "Difference from the mean",
+        colours=style.DIVERGING,
+        extend="both",
+        vmin=-limit,
+        vmax=limit,
+    )
+    _draw_bars(ax, bars, across, left)
+    if dendrogram:
+        _draw_tree(ax, gene_tree, 1.005, on_top=False)
+        _draw_tree(ax, sample_tree, 1.02 + _BAR_HEIGHT * len(bars), on_top=True)
+    elif bars and isinstance(bars[0], Factor):
+        for edge in np.cumsum(bars[0].sizes)[:-1]:
+            ax.axvline(edge - 0.5, color="white", linewidth=1.5)
+    return ax
+
+
+def correlations(
+    data: Data,
+    groups: Bars | None = None,
+    *,
+    check_scale: bool = True,
+    samples: Sheet | None = None,
+    layer: str | None = None,
+    ax: Axes | None = None,
+) -> Axes:
+    """Draw Pearson's correlation of each pair of samples, over the genes that both have.
+
+    A dark cross is a sample unlike the others. The diagonal is grey, so that it does not take up
+    the scale. The arguments are `heatmap`'s.
+
+    Examples
+    --------
+    >>> ms.plot.correlations(ms.datasets.golub(), "group").images[0].get_array().shape
+    (38, 38)
+    """
+    data = as_dataset(data, samples, layer)
+    if check_scale:
+        check_logged(data)
+    bars = _annotations(data, groups)
+    order = _order_by(bars, data.shape[1])
+    values, ids = Likeness.of(data).correlation[np.ix_(order, order)], data.samples.index[order]
+    np.fill_diagonal(values, np.nan)
+    ax = style.labelled_axes(ax, "Sample", "Sample")
+    _draw_map(ax, values, ids, ids, 1, "Correlation", colours=style.SEQUENTIAL)
+    _draw_bars(ax, bars, order, 1)
     return ax

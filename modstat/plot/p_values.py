@@ -32,6 +32,11 @@ def evidence(result: Result) -> Floats:
     return np.minimum(values, np.max(values, where=np.isfinite(values), initial=1))
 
 
+def inflation(p_values: Floats) -> float:
+    """Genomic control's λ: the median of the χ² on 1 df that give these p-values, over 0.455."""
+    return float(special.chdtri(1, np.median(p_values)) / special.chdtri(1, 0.5))
+
+
 def _of_tested(values: Floats) -> Floats:
     if np.isnan(values).all():
         raise ModstatError("No gene has a p-value to plot. The table's status column says why.")
@@ -56,7 +61,8 @@ def p_histogram(result: Result, *, bins: int = 20, ax: Axes | None = None) -> Ax
     'Welch t: AML - ALL'
     """
     check_count("bins", bins)
-    p = _of_tested(one_comparison(result).table["p_value"].to_numpy())
+    (part,) = one_comparison(result).parts
+    p = _of_tested(part.tested(part.p_value))
     counts, edges = np.histogram(p, bins, range=(0, 1))
     ax = style.labelled_axes(ax, "p-value", "Genes", _title(result))
     ax.bar(edges[:-1], counts, 1 / bins, align="edge", color=style.BLUE, edgecolor="white", lw=0.5)
@@ -70,6 +76,13 @@ def qq(result: Result, *, ax: Axes | None = None) -> Axes:
 
     The i-th smallest of m uniform p-values follows Beta(i, m + 1 − i). It is drawn against
     i/(m + 1), and the band holds 95% of that law. Correlated genes stray further.
+
+    λ is the χ² of the median p-value over its null median. It is near 1 if few genes change and
+    the test is sound. Many real changes raise it, and so does a factor left out of the model.
+
+    References
+    ----------
+    Devlin and Roeder (1999), Biometrics 55:997.
 
     Examples
     --------
@@ -86,5 +99,6 @@ def qq(result: Result, *, ax: Axes | None = None) -> Axes:
     band = ax.fill_between(expected[ranks - 1], low, high, color=style.GREY, alpha=0.4, lw=0)
     style.guide(ax, slope=1)
     dots = style.points(ax, expected, observed, style.BLUE)
-    style.legend(ax, [(dots, "genes"), (band, "no change, 95%")])
+    entries = [(dots, f"{result.row_name}s"), (band, "no change, 95%")]
+    style.legend(ax, entries, f"λ = {inflation(10.0**-observed):.2f}")
     return ax

@@ -2,34 +2,46 @@
 
 from __future__ import annotations
 
+from functools import partial
 from itertools import cycle
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import pandas as pd
 
-from modstat.arrays import Floats
-from modstat.data.blocks import map_samples
+from modstat.arrays import Floats, Ints
+from modstat.data.blocks import map_blocks, map_samples, sum_blocks
 from modstat.data.dataset import Dataset
 from modstat.data.intake import as_dataset
-from modstat.data.labels import sample_column, sample_numbers
+from modstat.data.labels import Factor, sample_column, sample_numbers
+from modstat.data.types import Data, Labels, Sheet
 from modstat.errors import ModstatError, listing
 from modstat.explore.pca import PCA
 from modstat.explore.pca import pca as fit_pca
 from modstat.plot import style
 from modstat.plot.callouts import call_out
 from modstat.plot.choice import check_nameable
-from modstat.plot.grouping import colour_legend, colours_of, grouping, is_quantity, key, name_ticks
+from modstat.plot.grouping import (
+    colour_legend,
+    colours_of,
+    grouping,
+    is_quantity,
+    key,
+    name_ticks,
+    shades_of,
+)
+from modstat.plot.values import totals
 
 if TYPE_CHECKING:
     from matplotlib.artist import Artist
     from matplotlib.axes import Axes
 
 _LEVELS = np.array([0.01, 0.25, 0.5, 0.75, 0.99])
+_MEAN_BINS = 20
 _MARKERS = "os^DvPX*<>"
 
 
-def _quantiles(block: Floats) -> Floats:
+def box_quantiles(block: Floats) -> Floats:
+    """Of each row: 1%, the quartiles and 99%."""
     ascending = np.sort(block, axis=1)
     last = np.maximum(np.count_nonzero(~np.isnan(block), axis=1, keepdims=True) - 1, 0)
     positions = last * _LEVELS
@@ -41,10 +53,10 @@ def _quantiles(block: Floats) -> Floats:
 
 
 def distributions(
-    data: Any,
-    groups: Any = None,
+    data: Data,
+    groups: Labels | None = None,
     *,
-    samples: pd.DataFrame | None = None,
+    samples: Sheet | None = None,
     layer: str | None = None,
     ax: Axes | None = None,
 ) -> Axes:
@@ -68,7 +80,7 @@ def distributions(
 
     data = as_dataset(data, samples, layer)
     factor = grouping(data, groups, "groups")
-    lowest, lower, median, upper, highest = map_samples(_quantiles, data).T
+    lowest, lower, median, upper, highest = map_samples(box_quantiles, data).T
     x = np.arange(data.shape[1])
     colours = np.array(colours_of(factor))[factor.codes].tolist()
     ax = style.labelled_axes(ax, "Sample", "Value (1%, quartiles, 99%)")
@@ -81,6 +93,95 @@ def distributions(
     name_ticks(ax.xaxis, data.samples.index, rotation=90)
     colour_legend(ax, factor, marker="s")
     return ax
+
+
+def _bars(ax: Axes | None, data: Dataset, groups: Factor, heights: Floats, label: str) -> Axes:
+    """A bar for each sample, as one artist: a patch each would be slow for thousands."""
+    from matplotlib.collections import PolyCollection
+
+    ax = style.labelled_axes(ax, "Sample", label)
+    x, floor = np.arange(len(heights)), np.zeros(len(heights))
+    corners = np.transpose([[x - 0.4, x + 0.4, x + 0.4, x - 0.4], [floor, floor, heights, heights]])
+    colours = np.array(colours_of(groups))[groups.codes].tolist()
+    ax.add_collection(PolyCollection(list(corners), facecolors=colours, linewidths=0))
+    ax.set(xlim=(-1, len(x)), ylim=(0, 1.05 * heights.max() or 1))
+    name_ticks(ax.xaxis, data.samples.index, rotation=90)
+    colour_legend(ax, groups, marker="s")
+    return ax
+
+
+def library_sizes(
+    counts: Data,
+    groups: Labels | None = None,
+    *,
+    samples: Sheet | None = None,
+    layer: str | None = None,
+    ax: Axes | None = None,
+) -> Axes:
+    """Draw a bar for the sum of each sample's counts. The arguments are `distributions`'.
+
+    Examples
+    --------
+    >>> ms.plot.library_sizes(ms.datasets.geuvadis()).get_ylabel()
+    'Library size (millions)'
+    """
+    data = as_dataset(counts, samples, layer)
+    factor = grouping(data, groups, "groups")
+    return _bars(ax, data, factor, totals(data) / 1e6, "Library size (millions)")
+
+
+def missingness(
+    data: Data,
+    groups: Labels | None = None,
+    *,
+    samples: Sheet | None = None,
+    layer: str | None = None,
+    ax: Axes | None = None,
+) -> Axes:
+    """Show the share of missing values in each sample, among genes of low to high mean.
+
+    Each column is a sample, with its whole share along the top. Gaps that crowd at the bottom are
+    values below the limit of detection, and not missing at random. Genes with no value at all are
+    left out. The arguments are `distributions`'.
+
+    Examples
+    --------
+    >>> values = ms.datasets.golub().to_frame()
+    >>> ms.plot.missingness(values.mask(values < -1)).get_xlabel()
+    'Sample'
+    """
+    data = as_dataset(data, samples, layer)
+    factor = grouping(data, groups, "groups")
+    means = map_blocks(_observed_means, data)
+    if not (seen := ~np.isnan(means)).any():
+        raise ModstatError("Every value is missing. Check how the data was read and logged.")
+    n_bins = min(_MEAN_BINS, int(seen.sum()))
+    bins = np.where(seen, np.argsort(np.argsort(means)) * n_bins // seen.sum(), -1)
+    order, sizes = np.argsort(factor.codes, kind="stable"), np.bincount(bins[seen])
+    gaps = sum_blocks(partial(_gaps_by_bin, n_bins), data, bins)[:, order]
+    ax = style.labelled_axes(ax, "Sample", "Genes, by mean of observed values")
+    shares = 100 * gaps / sizes[:, None]
+    image = ax.imshow(shares, "Greys", aspect="auto", origin="lower", vmin=0, vmax=100)
+    scale = ax.inset_axes((1.04, 0, 0.03, 0.4))
+    ax.figure.colorbar(image, cax=scale, label="Missing (%)")
+    ticks = np.unique(np.linspace(0, n_bins - 1, 5).round().astype(int))
+    ax.set_yticks(ticks, [f"{np.median(means[bins == tick]):.3g}" for tick in ticks])
+    name_ticks(ax.xaxis, data.samples.index[order], rotation=90)
+    top = ax.inset_axes((0, 1.03, 1, 0.2), xlim=ax.get_xlim())
+    overall = 100 * gaps.sum(axis=0) / sizes.sum()
+    _bars(top, data, Factor("", factor.levels, factor.codes[order]), overall, "All (%)")
+    top.set(xlim=ax.get_xlim(), xticks=[], xlabel="")
+    top.spines[["top", "right"]].set_visible(False)
+    colour_legend(ax, factor, marker="s")
+    return ax
+
+
+def _observed_means(block: Floats) -> Floats:
+    return np.nansum(block, axis=1) / np.count_nonzero(~np.isnan(block), axis=1)
+
+
+def _gaps_by_bin(n_bins: int, block: Floats, bins: Ints) -> Floats:
+    return (np.arange(n_bins)[:, None] == bins).astype(np.float64) @ np.isnan(block)
 
 
 def _check_components(components: Any) -> None:
@@ -98,28 +199,18 @@ def _component_names(fit: PCA, components: tuple[int, int]) -> list[str]:
     return names
 
 
-def _shades(ax: Axes, quantity: pd.Series) -> Floats:
-    """A colour for each value, with a colour bar to read it by."""
-    from matplotlib import cm, colormaps, colors
-
-    shades = colormaps[style.SEQUENTIAL].with_extremes(bad=style.GREY)
-    scale = cm.ScalarMappable(colors.Normalize(quantity.min(), quantity.max()), shades)
-    ax.figure.colorbar(scale, ax=ax, label=style.literal(quantity.name), shrink=0.7)
-    return scale.to_rgba(quantity.to_numpy())
-
-
 def _heading(name: str) -> tuple[Artist, object]:
     return key("none"), name
 
 
 def pca(
-    data: Any,
-    groups: Any = None,
-    markers: Any = None,
+    data: Data | PCA,
+    groups: Labels | None = None,
+    markers: Labels | None = None,
     *,
     components: tuple[int, int] = (1, 2),
     labels: bool = False,
-    samples: pd.DataFrame | None = None,
+    samples: Sheet | None = None,
     layer: str | None = None,
     ax: Axes | None = None,
 ) -> Axes:
@@ -143,8 +234,9 @@ def pca(
     'PC1 (16.5% of variance)'
     """
     _check_components(components)
-    fit = data
-    if not isinstance(fit, PCA):
+    if isinstance(data, PCA):
+        fit = data
+    else:
         fit = fit_pca(data, max(components), samples=samples, layer=layer)
     names = _component_names(fit, components)
     sheet = as_dataset(Dataset(fit.scores.T, fit.samples), samples)
@@ -158,7 +250,7 @@ def pca(
     ax = style.labelled_axes(ax, *titles)
     palette = colours_of(colours)
     if graded:
-        fills: Any = _shades(ax, sample_numbers(sheet, groups, "groups"))
+        fills: Any = shades_of(ax, sample_numbers(sheet, groups, "groups"), shrink=0.7)
     else:
         fills = np.array(palette)[colours.codes]
     symbols = list(zip(cycle(_MARKERS), shapes.levels, strict=False))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import textwrap
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -16,6 +17,8 @@ if TYPE_CHECKING:
 
 # Okabe and Ito's colours, which stay apart under the common kinds of colour blindness.
 PALETTE = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
+# From Paul Tol's muted scheme, for further bars of a heat map.
+MORE_COLOURS = ("#882255", "#DDCC77", "#332288", "#44AA99", "#999933", "#AA4499")
 BLUE, VERMILION = PALETTE[:2]
 UP, DOWN = VERMILION, BLUE
 GREY = "#999999"
@@ -31,6 +34,18 @@ def literal(text: object) -> str:
     return str(text).replace("$", r"\$")
 
 
+def shortened(text: object, most: int = 24) -> str:
+    """`literal`, less its middle if it is long: names tend to differ at their ends."""
+    text = str(text)
+    return literal(text if len(text) <= most else f"{text[: most // 2]}…{text[1 - most // 2 :]}")
+
+
+def wrapped(text: object, width: int) -> str:
+    """`literal`, with each line broken into at most three."""
+    fill = textwrap.TextWrapper(width, max_lines=3, placeholder=" …").fill
+    return literal("\n".join(map(fill, str(text).split("\n"))))
+
+
 def labelled_axes(ax: Axes | None, x: object, y: object, title: object = "") -> Axes:
     """`ax`, or the Axes of a new figure, with these literal labels."""
     from matplotlib.axes import Axes
@@ -42,7 +57,7 @@ def labelled_axes(ax: Axes | None, x: object, y: object, title: object = "") -> 
         ax.spines[["top", "right"]].set_visible(False)
     elif not isinstance(ax, Axes):
         raise ModstatError(f"ax must be one matplotlib Axes, not a {type(ax).__name__}.")
-    ax.set(xlabel=literal(x), ylabel=literal(y), title=literal(title))
+    ax.set(xlabel=wrapped(x, 56), ylabel=wrapped(y, 50), title=wrapped(title, 48))
     return ax
 
 
@@ -75,15 +90,17 @@ def level(ax: Axes, height: float) -> Line2D:
     return ax.axhline(height, **DASHED)
 
 
-def legend(ax: Axes, entries: Sequence[tuple[Artist, object]], title: object = None) -> None:
+def legend(
+    ax: Axes, entries: Sequence[tuple[Artist, object]], title: object = None, left: float = 1
+) -> None:
     """A legend of (artist, literal label) to the right of the plot, where it hides no point."""
     # The labels are set afterwards, since matplotlib drops those that start with an underscore.
     box = ax.legend(
         [artist for artist, _ in entries],
         ["label"] * len(entries),
-        title=None if title is None else literal(title),
+        title=None if title is None else wrapped(title, 22),
         loc="upper left",
-        bbox_to_anchor=(1, 1),
+        bbox_to_anchor=(left, 1),
         alignment="left",
         frameon=False,
         fontsize="small",
@@ -92,6 +109,6 @@ def legend(ax: Axes, entries: Sequence[tuple[Artist, object]], title: object = N
         ncols=1 + (len(entries) - 1) // 20,
     )
     for text, handle, (_, label) in zip(box.get_texts(), box.legend_handles, entries, strict=True):
-        text.set_text(literal(label))
+        text.set_text(wrapped(label, 26))
         if handle is not None and hasattr(handle, "set_markersize"):
             handle.set(markersize=6, alpha=1)

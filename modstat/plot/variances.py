@@ -12,6 +12,7 @@ from modstat.errors import ModstatError
 from modstat.generalised.fit import GlmFit
 from modstat.linear.fit import LinearFit
 from modstat.linear.voom import VoomFit
+from modstat.models.fit import Fit
 from modstat.numerics.priors.variance import Prior
 from modstat.plot import style
 from modstat.plot.choice import fit_behind
@@ -23,6 +24,12 @@ if TYPE_CHECKING:
 
 # A curve that travels further up and down than this many times its range is no curve in x.
 _MAX_TURNS = 8
+ROOT_SD = "√(residual standard deviation)"
+_BCV = "Biological coefficient of variation"
+_NO_VARIANCES = (
+    "This plot takes what ms.moderated_t, ms.lm or ms.voom returns. For a count model from "
+    "ms.glm, use ms.plot.dispersion."
+)
 _BINS = 60
 _CURVE_POINTS = 300
 # Enough genes to average a density that differs from gene to gene.
@@ -42,7 +49,36 @@ def _trend(ax: Axes, x: Floats, y: Floats | float) -> Line2D:
     return ax.plot(x, y, color=style.VERMILION)[0]
 
 
-def mean_variance(fit: Any, *, ax: Axes | None = None) -> Axes:
+class VarianceTrend(NamedTuple):
+    """Each gene's noise against its level, and what the model makes of that."""
+
+    x: Floats
+    y: Floats
+    curve: Floats | float | None
+    x_label: str
+    y_label: str
+    curve_label: str
+
+
+def variance_trend(fit: Fit[Any] | Result) -> VarianceTrend:
+    """Of `mean_variance` or, for a count model, of `dispersion`."""
+    fit = fit_behind(fit)
+    if isinstance(fit, VoomFit):
+        x, y, curve = fit.mean_variance[["log_count", "root_sd", "trend"]].to_numpy().T
+        return VarianceTrend(x, y, curve, "Mean log₂ count", ROOT_SD, "voom trend")
+    if isinstance(fit, GlmFit):
+        table = fit.dispersions
+        own, trend = np.sqrt(table[["own", "trend"]].to_numpy().T)
+        curve = None if np.isnan(trend).all() else trend
+        return VarianceTrend(table["mean"].to_numpy(), own, curve, "Mean expression", _BCV, "trend")
+    if isinstance(fit, LinearFit | Result) and fit.variances is not None:
+        x = fit.mean if isinstance(fit, LinearFit) else fit.parts[0].mean
+        curve = fit.prior and np.power(fit.prior.variance, 0.25)
+        return VarianceTrend(x, fit.variances**0.25, curve, "Mean expression", ROOT_SD, "prior")
+    raise ModstatError(_NO_VARIANCES)
+
+
+def mean_variance(fit: LinearFit | Result, *, ax: Axes | None = None) -> Axes:
     """Plot the root of each gene's residual standard deviation against its mean.
 
     For voom the curve is the trend that gives the weights; a dip at the left calls for a
@@ -59,21 +95,10 @@ def mean_variance(fit: Any, *, ax: Axes | None = None) -> Axes:
     >>> ms.plot.mean_variance(fit).get_xlabel()
     'Mean expression'
     """
-    fit = fit_behind(fit)
-    curve: Any
-    if isinstance(fit, VoomFit):
-        x, y, curve = fit.mean_variance[["log_count", "root_sd", "trend"]].to_numpy().T
-        x_label, curve_label = "Mean log₂ count", "voom trend"
-    elif isinstance(fit, LinearFit | Result) and fit.variances is not None:
-        x = fit.mean if isinstance(fit, LinearFit) else fit.parts[0].mean
-        y, curve = fit.variances**0.25, fit.prior and np.power(fit.prior.variance, 0.25)
-        x_label, curve_label = "Mean expression", "prior"
-    else:
-        raise ModstatError(
-            "This plot takes what ms.moderated_t, ms.lm or ms.voom returns. For a count model "
-            "from ms.glm, use ms.plot.dispersion."
-        )
-    ax = style.labelled_axes(ax, x_label, "√(residual standard deviation)")
+    if isinstance(fit_behind(fit), GlmFit):
+        raise ModstatError(_NO_VARIANCES)
+    x, y, curve, x_label, y_label, curve_label = variance_trend(fit)
+    ax = style.labelled_axes(ax, x_label, y_label)
     entries = [(style.points(ax, x, y), "genes")]
     if curve is not None:
         entries.append((_trend(ax, x, curve), curve_label))
@@ -81,7 +106,7 @@ def mean_variance(fit: Any, *, ax: Axes | None = None) -> Axes:
     return ax
 
 
-def dispersion(fit: Any, *, ax: Axes | None = None) -> Axes:
+def dispersion(fit: GlmFit | Result, *, ax: Axes | None = None) -> Axes:
     """Plot each gene's biological coefficient of variation, √φ, against its mean.
 
     The variance of a count is μ + φμ². Each gene's own estimate is shown with the trend of all
@@ -104,12 +129,11 @@ def dispersion(fit: Any, *, ax: Axes | None = None) -> Axes:
             "This plot takes a count model from ms.glm. For ms.lm and ms.voom, use "
             "ms.plot.mean_variance."
         )
-    table = fit.dispersions
-    x = table["mean"].to_numpy()
-    own, trend, final = np.sqrt(table[["own", "trend", "final"]].to_numpy().T)
-    ax = style.labelled_axes(ax, "Mean expression", "Biological coefficient of variation")
+    x, own, trend, x_label, y_label, _ = variance_trend(fit)
+    ax = style.labelled_axes(ax, x_label, y_label)
     entries = [(style.points(ax, x, own), "each gene's own")]
-    if not np.isnan(trend).all():
+    if trend is not None:
+        final = np.sqrt(fit.dispersions["final"].to_numpy())
         entries.append((style.points(ax, x, final, style.BLUE), "moderated"))
         entries.append((_trend(ax, x, trend), "trend"))
     style.legend(ax, entries)
@@ -149,7 +173,7 @@ def _density_of_log(variance: Floats, genes: _Variances) -> Floats:
     return np.exp(a * np.log(odds) - (a + b) * np.log1p(odds) - special.betaln(a, b)).mean(axis=1)
 
 
-def shrinkage(fit: Any, *, ax: Axes | None = None) -> Axes:
+def shrinkage(fit: LinearFit | Result, *, ax: Axes | None = None) -> Axes:
     """Draw histograms of the gene variances before and after moderation.
 
     The curve is what the fitted prior predicts for the variances before: s₀² F(d, d₀). Where it

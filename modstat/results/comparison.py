@@ -10,6 +10,7 @@ import numpy as np
 from modstat.arrays import Floats
 from modstat.numerics import tails
 from modstat.numerics.multiplicity import adjust_p_values
+from modstat.results.observed import Observed
 from modstat.results.status import Status
 
 # "d" is SAM's score, and "rank" a rank sum, which is not centred on 0.
@@ -46,6 +47,8 @@ class Comparison:
     adj_p_value: Floats | None = None
     # The method's own columns, placed after `df`.
     extra: Mapping[str, Floats | float] = field(default_factory=dict)
+    # For data with gaps, where the comparison has groups.
+    observed: Observed | None = None
     # Where the method picks a test for each comparison: its name, and why it was picked.
     test: str | None = None
     reason: str | None = None
@@ -123,5 +126,6 @@ class Comparison:
             },
             "p_value": self.tested(self.p_value),
             "adj_p_value": self.adjusted.copy(),
+            **(self.observed.columns() if self.observed else {}),
             "status": self.status.categorical(),
         }

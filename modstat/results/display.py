@@ -43,6 +43,10 @@ def counts(parts: Sequence[Comparison], rows: str) -> Iterator[tuple[str, str]]:
     statuses: Counter[str] = Counter()
     for part in parts:
         yield "Hits", ("" if len(parts) == 1 else f"{part.name}: ") + hits(part, rows)
+        if part.observed and (sides := part.observed.on_off()).any():
+            reference, level = part.observed.groups
+            n_up, n_down = (sides > 0).sum(), (sides < 0).sum()
+            yield "On/off", f"{n_up:,} only in {level}, {n_down:,} only in {reference}"
         found = np.bincount(part.status.codes, minlength=len(part.status.labels))
         statuses.update(dict(zip(part.status.labels, found.tolist(), strict=True)))
     yield "Status", ", ".join(f"{count:,} {status}" for status, count in statuses.items())

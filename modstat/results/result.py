@@ -14,6 +14,7 @@ from modstat.arrays import Floats, Ints
 from modstat.data.dataset import Dataset
 from modstat.data.labels import Factor
 from modstat.errors import ModstatError, check_count, check_proportion, listing
+from modstat.history import Step, recorded
 from modstat.numerics.priors.variance import Prior
 from modstat.results import display
 from modstat.results.comparison import Comparison
@@ -85,6 +86,8 @@ class Result:
     groups: Factor | None = None
     # The user's own columns, each with an entry per row of the table.
     added: Mapping[str, pd.Series] = field(default_factory=dict)
+    # The calls that led to it.
+    history: tuple[Step, ...] = ()
 
     def __post_init__(self) -> None:
         if self.data is not None:
@@ -125,6 +128,7 @@ class Result:
             frame.insert(place, column, repeated)
         return frame
 
+    @recorded("result")
     def __getitem__(self, comparison: str | int) -> Self:
         """One comparison, by name or position."""
         if isinstance(comparison, str) and comparison in self.comparisons:
@@ -150,6 +154,7 @@ class Result:
         method = tests.pop() if len(tests) == 1 else self.method
         return replace(self, parts=parts, method=method, added=added)
 
+    @recorded("result")
     def assign(self, **columns: ArrayLike | pd.Series) -> Self:
         """A result with these columns too, in `table`, `top`, `write` and the report.
 
@@ -225,6 +230,7 @@ class Result:
         low, high = np.concatenate(bounds, axis=1)
         return self._labelled(pd.DataFrame({"low": low, "high": high}, self._index()))
 
+    @recorded("result")
     def shrink(self, threshold: float = 0.0) -> Self:
         """This result with each effect pulled towards zero, the further the noisier it is.
 
@@ -313,6 +319,36 @@ class Result:
         if fdr is not None:
             check_proportion("fdr", fdr)
         return self.annotated(self.strongest(n, fdr))
+
+    def on_off(self) -> pd.DataFrame:
+        """The genes seen in every sample of one compared group and in none of the other.
+
+        They have no effect and no p-value, since their level where they were not seen is unknown.
+        ``seen_in`` names the group, and the most abundant come first. With few samples, faint
+        genes do this by chance.
+
+        Examples
+        --------
+        >>> values = [[9.1, 9.3, 9.0, np.nan, np.nan, np.nan], [5.0, 5.2, 5.1, 5.3, np.nan, 5.0]]
+        >>> ms.welch_t(values, list("aaabbb")).on_off()
+          seen_in      mean  n_level  n_reference
+        0       a  9.133333        0            3
+        """
+        n_genes, groups = len(self.genes), []
+        for part in self.parts:
+            sides = part.observed.on_off() if part.observed else np.zeros(n_genes, dtype=np.int8)
+            # So that -1 picks the reference.
+            labels = [None, *part.observed.groups[1::-1]] if part.observed else [None]
+            groups.append(np.array(labels, dtype=object)[sides])
+        table = self.table.assign(seen_in=np.concatenate(groups))
+        columns = [*self._label_columns(), "seen_in", "mean", "n_level", "n_reference", *self.added]
+        rows = np.flatnonzero(table["seen_in"].notna())
+        rows = rows[np.lexsort([-table["mean"].to_numpy()[rows], rows // n_genes])]
+        return self._with_annotation(table.reindex(columns=columns), rows)
+
+    def groups_of(self, position: int) -> Factor | None:
+        """The samples of one comparison, if it has groups: of two, the reference first."""
+        return self.groups if self.groups and len(self.groups.levels) > 1 else None
 
     def to_frame(self) -> pd.DataFrame:
         """The table as `write` saves it: with the annotation, and the comparison in each row."""

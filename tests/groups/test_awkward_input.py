@@ -155,6 +155,7 @@ def test_genes_without_a_test_get_a_status_and_change_nothing(test, frame):
         "absent in BCR/ABL",
         *["constant"] * 2,
     ]
+    table = table.drop(columns=table.filter(regex="^n_"))
     assert table[30:].drop(columns=["mean", "status"]).isna().all(axis=None)
     assert_frame_equal(
         table[:30], test(frame, GROUPS).table, check_categorical=False, check_dtype=False

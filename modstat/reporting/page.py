@@ -1,0 +1,258 @@
+"""One HTML file that shows an analysis, offline."""
+
+import base64
+import json
+import zlib
+from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
+from importlib import resources
+from itertools import chain
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from modstat.errors import ModstatError, check_proportion, listing
+from modstat.genesets.camera import camera
+from modstat.genesets.result import SetResult
+from modstat.plot import style
+from modstat.plot.choice import as_results
+from modstat.plot.overlap import MAX_LISTS, Overlap, distinct_names
+from modstat.reporting import comparisons, methods
+from modstat.reporting.quality import quality
+from modstat.reporting.study import Study, studies_of, texts
+from modstat.results.result import Result
+from modstat.results.write import check_writable, replacing
+
+MAX_COMPARISONS = 200
+# For each comparison, the strongest.
+MAX_SETS = 1_000
+_INTERSECTIONS = 16
+_SCRIPTS = ("widgets.js", "page.js")
+_GZIP = 31
+_ARRAYS = {"f": "Float", "i": "Int", "u": "Uint"}
+
+GeneSets = Mapping[str, Collection[Hashable]]
+
+
+def _packed(content: bytes) -> str:
+    """Gzip in base64, which no text can break out of. Higher levels gain little for their time."""
+    return base64.b64encode(zlib.compress(content, 1, _GZIP)).decode()
+
+
+def _encoded(content: Mapping[str, Any]) -> dict[str, str]:
+    """JSON, in which each array is a reference to its bytes in a second block."""
+    numbers = bytearray()
+
+    def refer(array: np.ndarray) -> dict[str, Any]:
+        if array.dtype.kind in "iu" and array.itemsize == 8:
+            array = array.astype(np.float64)
+        numbers.extend(bytes(-len(numbers) % 8))
+        kind, start = f"{_ARRAYS[array.dtype.kind]}{8 * array.itemsize}Array", len(numbers)
+        numbers.extend(array.astype(array.dtype.newbyteorder("<"), copy=False).tobytes())
+        return {"$array": kind, "start": start, "length": array.size}
+
+    text = json.dumps(content, default=refer, allow_nan=False, separators=(",", ":"))
+    return {"content": _packed(text.encode()), "numbers": _packed(bytes(numbers))}
+
+
+def _test_sets(result: Result, sets: GeneSets, names: str | None) -> Result:
+    """Sets that list the genes' names rather than their ids are matched by those."""
+    by = None
+    if names is not None and isinstance(sets, Mapping):
+        listed = set(chain.from_iterable(sets.values()))
+        if result.genes[names].isin(listed).sum() > result.genes.index.isin(listed).sum():
+            by = names
+    return camera(result, sets, by=by)
+
+
+def _set_results(
+    sets: GeneSets | Result | Sequence[Result] | None, studies: Sequence[Study]
+) -> list[tuple[Result, Result]]:
+    """Each gene-set result, with a result whose comparisons it is about."""
+    owners = [(result, study) for study in studies for result in study.results]
+    if sets is None:
+        return []
+    if isinstance(sets, Mapping):
+        directed = [pair for pair in owners if pair[0].parts[0].effect is not None] or owners
+        return [(_test_sets(result, sets, study.name_column), result) for result, study in directed]
+    given = list(sets) if isinstance(sets, list | tuple) else [sets]
+    pairs = []
+    for tested in given:
+        if not isinstance(tested, SetResult):
+            raise ModstatError(
+                f"sets= takes gene sets, as ms.read_gmt gives them, or the result of a gene-set "
+                f"test such as ms.camera, not a {type(tested).__name__}."
+            )
+        fitting = [r for r, _ in owners if set(r.comparisons) & set(tested.comparisons)]
+        if not fitting and len(owners) == len(owners[0][0].parts) == len(tested.parts) == 1:
+            fitting = [owners[0][0]]
+        if not fitting:
+            raise ModstatError(
+                f"The gene sets were tested for {listing(tested.comparisons)}, which is not a "
+                "comparison of the report. Test them on the same result."
+            )
+        own = [r for r in fitting if r.history and r.history == tested.history[:-1]]
+        pairs += [(tested, result) for result in own or fitting]
+    return pairs
+
+
+def _sets_content(tested: Result, study: Study) -> dict[str, Any]:
+    """Of one comparison."""
+    rows = tested.strongest(MAX_SETS)
+    content = {
+        "method": tested.method,
+        "tested": int(tested.parts[0].status.ok.sum()),
+        "names": texts(tested.genes.index[rows]),
+        "columns": list(comparisons.columns(tested, rows)),
+    }
+    members = getattr(tested, "members", None)
+    if members is not None and members.shape[1] == len(study.genes):
+        shown = members[rows][:, study.rows]
+        content |= {
+            "starts": shown.indptr.astype(np.int32),
+            "genes": shown.indices.astype(np.int32),
+        }
+    return content
+
+
+def _overlap(results: Sequence[Result], studies: Sequence[Study], fdr: float) -> Any:
+    if not 1 < len(results) <= MAX_LISTS:
+        return None
+    overlap = Overlap.of(results, fdr)
+    patterns, sizes = overlap.largest(_INTERSECTIONS)
+    return {
+        "lists": overlap.members.sum(axis=0).tolist(),
+        "patterns": patterns.tolist(),
+        "sizes": sizes.tolist(),
+        "count": len(overlap.largest(None)[1]),
+        # A click can list the genes only if all comparisons have the same rows.
+        "isLinked": len(studies) == 1,
+    }
+
+
+def _content(
+    studies: Sequence[Study], sets: Sequence[tuple[Result, Result]], fdr: float
+) -> dict[str, Any]:
+    singles, entries, trends = [], [], []
+    for place, study in enumerate(studies):
+        for result in study.results:
+            trends.append(comparisons.trend(result, study))
+            for position, name in enumerate(result.comparisons):
+                singles.append(result[position])
+                entry = comparisons.comparison(singles[-1], study, fdr)
+                entry["sets"] = [
+                    _sets_content(tested[name if name in tested.comparisons else 0], study)
+                    for tested, owner in sets
+                    if owner is result and (name in tested.comparisons or len(result.parts) == 1)
+                ]
+                entries.append(entry | {"study": place, "trend": len(trends) - 1})
+    for entry, label in zip(entries, distinct_names(singles), strict=True):
+        entry["label"] = label
+    return {
+        "fdr": fdr,
+        "colours": {"up": style.UP, "down": style.DOWN, "levels": style.PALETTE},
+        "studies": [study.content() | {"quality": quality(study)} for study in studies],
+        "comparisons": entries,
+        "trends": trends,
+        "overlap": _overlap(singles, studies, fdr),
+    }
+
+
+def _render(content: dict[str, Any], **fields: Any) -> str:
+    import jinja2
+
+    folder = resources.files(__package__)
+    environment = jinja2.Environment(
+        autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
+    )
+    environment.filters["thousands"] = "{:,}".format
+    plotly = resources.files("plotly").joinpath("package_data", "plotly.min.js").read_bytes()
+    return environment.from_string((folder / "page.html").read_text("utf-8")).render(
+        blocks={**_encoded(content), "plotly": _packed(plotly)},
+        css=(folder / "page.css").read_text("utf-8"),
+        script="".join((folder / name).read_text("utf-8") for name in _SCRIPTS),
+        **content,
+        **fields,
+    )
+
+
+def report(
+    results: Result | Iterable[Result],
+    path: str | PathLike[str],
+    sets: GeneSets | Result | Sequence[Result] | None = None,
+    *,
+    names: str | None = None,
+    fdr: float = 0.05,
+    title: str = "Differential expression",
+    steps: Sequence[str] = (),
+    command: str | None = None,
+) -> None:
+    """Write one HTML file that shows the results, and needs no network, server or Python.
+
+    It has the counts of hits, checks of the samples, linked plots and a table for each
+    comparison, their overlap, and the methods. It holds the values and the sample sheet, so share
+    it as you would share those.
+
+    Parameters
+    ----------
+    results
+        The result of any test of genes, or several.
+    path
+        Ending in ``.html``. If writing fails, an earlier file stays as it was.
+    sets
+        Gene sets, to test with `camera`; or the result of a gene-set test, or several.
+    names
+        The annotation column to name genes by. By default it is one such as ``symbol``.
+    fdr
+        Genes with an adjusted p-value up to this are hits.
+    title
+        The page's heading.
+    steps
+        Sentences on what was done to the data, to start the methods with.
+    command
+        What repeats the analysis. By default it is the modstat calls that led to the results.
+
+    Examples
+    --------
+    >>> ms.report(ms.moderated_t(ms.datasets.golub(), "group"), "report.html")
+    """
+    given = as_results(results)
+    check_proportion("fdr", fdr)
+    target = Path(path).expanduser()
+    if target.suffix.lower() not in (".html", ".htm"):
+        raise ModstatError(f"A report is a web page, so end {target.name!r} in .html.")
+    check_writable(target)
+    if sets is None and 0 < sum(isinstance(r, SetResult) for r in given) < len(given):
+        sets = [result for result in given if isinstance(result, SetResult)]
+        given = [result for result in given if not isinstance(result, SetResult)]
+    if (count := sum(len(result.parts) for result in given)) > MAX_COMPARISONS:
+        raise ModstatError(
+            f"A report holds up to {MAX_COMPARISONS} comparisons, and these are {count:,}. "
+            "Pass some of them, as [result[name] for name in names]."
+        )
+    studies = studies_of(given, names)
+    tested = _set_results(sets, studies)
+    content = _content(studies, tested, fdr)
+    left_out = [text for study in studies for text in study.left_out()]
+    left_out += [t for s in content["studies"] if s["quality"] for t in s["quality"]["leftOut"]]
+    if count > MAX_LISTS:
+        left_out.append(f"The overlap is drawn only for up to {MAX_LISTS} comparisons.")
+    # Each result is followed by its gene sets, whose calls take it as `result`.
+    everything = [r for own in given for r in [own, *(t for t, o in tested if o is own)]]
+    page = _render(
+        content,
+        title=title,
+        n_genes=max(len(result.genes) for result in given),
+        n_samples=max(result.n_samples for result in given),
+        row_name=given[0].row_name,
+        left_out=list(dict.fromkeys(left_out)),
+        paragraphs=methods.paragraphs(
+            everything, [steps] if isinstance(steps, str) else steps, fdr
+        ),
+        references=methods.references(everything),
+        command=command or methods.script(everything),
+        versions=methods.versions(),
+    )
+    with replacing(target) as file:
+        file.write(page.encode("utf-8", "replace"))

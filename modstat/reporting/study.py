@@ -1,0 +1,247 @@
+"""The results that share a matrix, and as much of that matrix as a page can hold."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from modstat.arrays import Floats, Ints
+from modstat.data.blocks import map_blocks
+from modstat.data.labels import Factor
+from modstat.errors import ModstatError, listing
+from modstat.models.fit import ModelResult
+from modstat.plot.choice import gene_names
+from modstat.plot.grouping import is_quantity
+from modstat.plot.values import Values, values_behind
+from modstat.results.result import Result
+
+# What a page holds, in all, and still opens in seconds.
+MAX_GENES = 70_000
+MAX_ROWS = 300_000
+MAX_VALUES = 2_500_000
+MAX_SAMPLES = 2_000
+MAX_ANNOTATION_CHARACTERS = 4_000_000
+MAX_COLUMNS = 40
+# Of the genes that a page holds, where it cannot hold all. The rest give the plots their shape.
+_STRONGEST_SHARE = 0.7
+_NAME_COLUMNS = ("symbol", "genesymbol", "genename", "genenames", "genes", "externalgenename")
+# A value is one of these many steps between its gene's extremes; the last marks a gap.
+_STEPS = 2**16 - 1
+
+
+def texts(cells: pd.Series | pd.Index) -> list[str]:
+    """Each cell as text, and an empty one for a missing cell."""
+    cells = pd.Series(cells.to_flat_index() if isinstance(cells, pd.Index) else cells)
+    text = cells.astype(object).astype(str)
+    if cells.dtype.kind == "f":  # Whole numbers with gaps, such as Entrez ids.
+        text = text.str.removesuffix(".0")
+    return text.mask(cells.isna(), "").tolist()
+
+
+def evenly(count: int, most: int) -> Ints:
+    """At most `most` evenly spaced positions among `count`."""
+    return np.linspace(0, count - 1, min(count, most)).round().astype(np.intp)
+
+
+def _quantised(block: Floats) -> tuple[np.ndarray, ...]:
+    low = np.fmin.reduce(block, axis=1, keepdims=True)
+    step = (np.fmax.reduce(block, axis=1, keepdims=True) - low) / (_STEPS - 1)
+    steps = np.where(np.isnan(block), _STEPS, np.nan_to_num((block - low) / step).round())
+    return low[:, 0], step[:, 0].astype(np.float32), steps.astype(np.uint16)
+
+
+@dataclass(frozen=True, eq=False)
+class Study:
+    """`share` is the part of the page's room that it gets."""
+
+    results: Sequence[Result]
+    share: float
+    names: str | None
+
+    @property
+    def genes(self) -> pd.DataFrame:
+        return self.results[0].genes
+
+    @cached_property
+    def values(self) -> Values | None:
+        return values_behind(self.results[0])
+
+    @cached_property
+    def name_column(self) -> str | None:
+        """The one asked for, or else one that is plainly the genes' symbols."""
+        if self.names in self.genes.columns:
+            return self.names
+        plain = self.genes.columns.astype(str).str.lower().str.replace(r"\W|_", "", regex=True)
+        found = (self.genes.columns[plain == name] for name in _NAME_COLUMNS)
+        return next((columns[0] for columns in found if len(columns) == 1), None)
+
+    @cached_property
+    def groups(self) -> Factor | None:
+        """What the tests compare, or else the first factor of a formula."""
+        factors = [result.groups for result in self.results]
+        for result in self.results:
+            if isinstance(result, ModelResult) and result.source and result.fit.design.formula:
+                factors += result.fit.design.formula.factors.values()
+        return next((factor for factor in factors if factor and len(factor.levels) > 1), None)
+
+    @cached_property
+    def samples(self) -> Ints:
+        """The positions of those shown: of too many, evenly spaced ones of each group."""
+        assert self.values is not None
+        count = self.values.data.shape[1]
+        order = np.argsort(self.groups.codes, kind="stable") if self.groups else np.arange(count)
+        return np.sort(order[evenly(count, MAX_SAMPLES)])
+
+    @cached_property
+    def _by_strength(self) -> Ints:
+        """The genes, by their best rank in any comparison. On/off genes lead."""
+        best = np.full(len(self.genes), len(self.genes))
+        for result in self.results:
+            for position, part in enumerate(result.parts):
+                rows = result[position].strongest(MAX_GENES)
+                best[rows] = np.minimum(best[rows], np.arange(len(rows)))
+                if part.observed:
+                    best[part.observed.on_off() != 0] = -1
+        return np.argsort(best, kind="stable")
+
+    @cached_property
+    def rows(self) -> Ints:
+        """The positions of the genes in the page."""
+        n_comparisons = sum(len(result.parts) for result in self.results)
+        room = int(self.share * min(MAX_GENES, MAX_ROWS / n_comparisons))
+        if len(self.genes) <= room:
+            return np.arange(len(self.genes))
+        strongest, rest = np.split(self._by_strength, [int(_STRONGEST_SHARE * room)])
+        others = np.sort(rest)[evenly(len(rest), room - len(strongest))]
+        return np.sort(np.concatenate([strongest, others]))
+
+    @cached_property
+    def _rows_with_values(self) -> Ints:
+        room = int(self.share * MAX_VALUES / len(self.samples))
+        if len(self.rows) <= room:
+            return self.rows
+        return np.sort(self._by_strength[np.isin(self._by_strength, self.rows)][:room])
+
+    @cached_property
+    def _annotation(self) -> dict[int, list[str]]:
+        """By the column's position: the columns that there is room for."""
+        columns, room = {}, self.share * MAX_ANNOTATION_CHARACTERS
+        for position in range(min(self.genes.shape[1], MAX_COLUMNS)):
+            cells = texts(self.genes.iloc[self.rows, position])
+            if (size := sum(map(len, cells))) <= room:
+                columns[position], room = cells, room - size
+        return columns
+
+    def left_out(self) -> Iterator[str]:
+        """What the page lacks, in sentences."""
+        n_genes, n_rows = len(self.genes), len(self.rows)
+        if n_rows < n_genes:
+            strongest = int(_STRONGEST_SHARE * n_rows)
+            yield (
+                f"Plots, tables and downloads hold {n_rows:,} of the {n_genes:,} rows: the "
+                f"{strongest:,} strongest, and an even sample of the rest. The counts of hits, "
+                "the overlap and the p-value histograms are of all rows."
+            )
+        if lost := [name for i, name in enumerate(self.genes) if i not in self._annotation]:
+            yield f"There was no room for the annotation in {listing(lost)}."
+        if self.values is None:
+            yield (
+                f"The result ({self.results[0].method}) does not hold its data, so there are no "
+                "plots of samples. A result loses its data when it is pickled."
+            )
+            return
+        if len(self._rows_with_values) < n_rows:
+            yield f"Only the {len(self._rows_with_values):,} strongest rows have values by sample."
+        sheet = self.values.data.samples
+        if len(self.samples) < len(sheet):
+            yield f"The plots of samples show {len(self.samples):,} of the {len(sheet):,}."
+        if sheet.shape[1] > MAX_COLUMNS:
+            yield f"There was no room for the sheet's {listing(sheet.columns[MAX_COLUMNS:])}."
+
+    def _sheet(self) -> Iterator[dict[str, Any]]:
+        """The compared groups, and then the sheet's columns."""
+        assert self.values is not None
+        sheet = self.values.data.samples.iloc[self.samples, :MAX_COLUMNS]
+        if groups := self.groups:
+            name = groups.name
+            # Samples outside the comparison keep their label, if the sheet has it.
+            if name not in sheet or not _agree(sheet[name], groups, self.samples):
+                cells = pd.Categorical.from_codes(groups.codes[self.samples], groups.levels)
+                yield _column(f"{name} (compared)" if name in sheet else name, pd.Series(cells))
+            else:
+                yield _column(name, sheet.pop(name), groups.levels)
+        yield from (_column(name, cells) for name, cells in sheet.items())
+
+    def content(self) -> dict[str, Any]:
+        """What the page's script reads."""
+        genes, annotation = self.genes, self._annotation
+        content: dict[str, Any] = {
+            "idName": str(genes.index.name or self.results[0].row_name),
+            "ids": texts(genes.index[self.rows]),
+            "annotation": [
+                {"name": str(genes.columns[position]), "cells": cells}
+                for position, cells in annotation.items()
+            ],
+        }
+        if self.name_column is not None:
+            content["nameColumn"] = str(self.name_column)
+            content["names"] = texts(gene_names(genes.take(self.rows), self.name_column))
+        if self.values is None:
+            return content
+        shown = self.values.data.view(self._rows_with_values, self.samples)
+        low, step, steps = map_blocks(_quantised, shown)
+        places = pd.Index(self._rows_with_values).get_indexer(self.rows).astype(np.int32)
+        return content | {
+            "samples": texts(shown.samples.index),
+            "sheet": list(self._sheet()),
+            "unit": self.values.unit,
+            "values": {"row": places, "low": low, "step": step, "steps": steps, "gap": _STEPS},
+        }
+
+
+def _agree(cells: pd.Series, groups: Factor, samples: Ints) -> bool:
+    codes = groups.codes[samples]
+    labels = np.array([*map(str, groups.levels)], dtype=object)[codes]
+    return cells.ndim == 1 and bool((cells.astype(str).to_numpy() == labels)[codes >= 0].all())
+
+
+def _column(name: object, cells: pd.Series, first: Sequence[object] = ()) -> dict[str, Any]:
+    """As numbers on a scale, or as levels, which start with `first`."""
+    if not first and cells.dtype.kind in "fiu" and is_quantity(cells):
+        return {"name": str(name), "numbers": cells.to_numpy(np.float64, na_value=np.nan)}
+    labels = pd.Series(texts(cells)).replace("", "(missing)")
+    is_sortable = cells.dtype.kind in "fiu" or isinstance(cells.dtype, pd.CategoricalDtype)
+    order = texts(cells.dropna().sort_values()) if is_sortable else sorted(labels, key=str.lower)
+    levels = pd.Index([*texts(pd.Index(list(first))), *order, *labels]).unique()
+    levels = levels[levels.isin(labels)]
+    return {"name": str(name), "levels": list(levels), "codes": levels.get_indexer(labels).tolist()}
+
+
+def _share_data(first: Result, second: Result) -> bool:
+    if not first.genes.index.equals(second.genes.index):
+        return False
+    if first.data is None or second.data is None:
+        return first.data is second.data
+    if not first.data.samples.index.equals(second.data.samples.index):
+        return False
+    # Two calls on one DataFrame wrap it twice, so only the values can tell.
+    probe = evenly(len(first.genes), 20)
+    values = (result.data.matrix.select(probe).take() for result in (first, second) if result.data)
+    return np.array_equal(*values, equal_nan=True)
+
+
+def studies_of(results: Sequence[Result], names: str | None) -> list[Study]:
+    if names is not None and not any(names in result.genes for result in results):
+        raise ModstatError(
+            f"names={names!r} is not a column of the gene annotation, which has: "
+            f"{listing(results[0].genes.columns, 20) or 'none'}."
+        )
+    together: list[list[Result]] = []
+    for result in results:
+        if (own := next((g for g in together if _share_data(g[0], result)), None)) is None:
+            together.append(own := [])
+        own.append(result)
+    return [Study(own, 1 / len(together), names) for own in together]

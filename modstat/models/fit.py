@@ -165,7 +165,6 @@ class Fit(ABC, Generic[Method]):
                 allow_for_hidden(part, hypothesis, self.design, options.alternative)
                 for part, hypothesis in zip(tests.parts, hypotheses, strict=True)
             ]
-        parts = [p if p.effect is None else replace(p, unit=self.unit) for p in tests.parts]
         # A gap costs its gene a degree of freedom, or some of its rank.
         if len(self.coverage.genes) or np.any(self.residual_df != self.design.residual_df):
             counts = count_observed(self.data, [hypothesis.groups for hypothesis in hypotheses])

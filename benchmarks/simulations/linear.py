@@ -40,7 +40,6 @@ def _sheet(n_groups: int, n_subjects: int, n_times: int = 1) -> pd.DataFrame:
 def rows() -> Iterator[Row]:
     two, five, repeated = _sheet(2, 3), _sheet(2, 5), _sheet(2, 5, 3)
     mixed, shared = "~ group + time + (1 | subject)", {"correlation": (0.5, 0.5)}
-    varied = {"correlation": (0.1, 0.9)}
     poor = {"quality": np.array([8, 1, 1, 1, 1, 1, 1, 1, 1, 1]), "sample_weights": True}
     settings = {
         "3 v 3": (two, "~ group", "group", {}),
@@ -49,29 +48,12 @@ def rows() -> Iterator[Row]:
         "F of 4 groups of 3, 20% missing": (_sheet(4, 3), "~ group", "group", {"missing": 0.2}),
         "6 pairs, 20% missing": (_sheet(1, 6, 2), "~ C(subject) + time", "time", {"missing": 0.2}),
         "5 v 5, one poor sample, sample weights": (five, "~ group", "group", poor),
-        "10 subjects × 3, ρ = 0.5, between subjects": (repeated, mixed, "group", shared),
-        "10 subjects × 3, ρ = 0.5, within subjects": (repeated, mixed, "time", shared),
-        "10 subjects × 3, 20% missing, between": (
-            repeated,
-            mixed,
-            "group",
-            shared | {"missing": 0.2},
-        ),
-        "10 subjects × 3, 20% missing, within": (
-            repeated,
-            mixed,
-            "time",
-            shared | {"missing": 0.2},
-        ),
         "10 subjects × 3, ρ = 0.5, three poor samples, sample weights, between": (
             repeated,
             mixed,
             "group",
             shared | poor | {"quality": np.where(np.arange(30) % 10, 1, 8)},
         ),
-        "6 subjects × 6, ρ = 0.5, between": (_sheet(2, 3, 6), mixed, "group", shared),
-        "10 subjects × 3, ρ from 0.1 to 0.9, between": (repeated, mixed, "group", varied),
-        "10 subjects × 3, ρ from 0.1 to 0.9, within": (repeated, mixed, "time", varied),
     }
     for setting, (sheet, formula, term, options) in settings.items():
         yield Row.of("lm", setting, _runs(sheet, formula, term, **options))

@@ -121,10 +121,11 @@ def test_main_effect_is_type_three(study):
 
 
 def test_a_weight_is_a_repeated_sample(study):
-    repeats = np.arange(23) % 3
+    # With more genes, identical samples would be refused.
+    study, repeats = study[:8], np.arange(23) % 3
     weighted = ms.lm(study, "~ time + age", weights=repeats)
     rows = np.repeat(np.arange(23), repeats)
-    repeated = ms.lm(study.values[:, rows], weighted.design.matrix[rows], check_scale=False)
+    repeated = ms.lm(study.values[:, rows], weighted.design.matrix[rows])
     np.testing.assert_allclose(weighted.coefficients, repeated.coefficients)
     assert weighted.residual_df == np.count_nonzero(repeats) - 3
 

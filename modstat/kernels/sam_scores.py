@@ -13,6 +13,8 @@ from modstat.jit import strict_kernel
 _CANCELLED = 1e-13
 # So many relabellings of one gene stay in cache.
 _LANES = 32
+# So many genes stay in cache.
+_TILE = 256
 # From this variance on, a binomial quantile is within a twentieth of a count of its expansion.
 _NORMAL_VARIANCE = 9.0
 
@@ -109,18 +111,16 @@ def _shuffle(x: Floats, slots: Ints, orders: Ints, moved: Floats) -> None:
 
 
 @strict_kernel
-def shuffled_coordinates(
-    x: Floats, basis: Floats, slots: Ints, orders: Ints, genes: Ints, out: Floats
-) -> None:
+def shuffled_coordinates(x: Floats, basis: Floats, slots: Ints, orders: Ints, out: Floats) -> None:
     """The coordinates of `x`, shuffled within its observed cells, in each gene's own `basis`.
 
-    `basis` is genes × columns × samples, and `out` columns × relabellings × all genes.
+    `basis` is genes × columns × samples, and `out` columns × relabellings × genes.
     """
     n = x.shape[1]
     moved, total = np.zeros((n + 1, _LANES)), np.empty(_LANES)
     for start in range(0, len(orders), _LANES):
         some = orders[start : start + _LANES]
-        for g in range(len(genes)):
+        for g in range(len(x)):
             _shuffle(x[g], slots[g], some, moved)
             for k in range(basis.shape[1]):
                 total[:] = 0.0
@@ -130,7 +130,37 @@ def shuffled_coordinates(
                         for b in range(_LANES):
                             total[b] += weight * moved[j, b]
                 for b in range(len(some)):
-                    out[k, start + b, genes[g]] = total[b]
+                    out[k, start + b, g] = total[b]
+
+
+@strict_kernel
+def add_leading_sums(x: Floats, counts: Floats, factors: Floats, orders: Ints, out: Floats) -> None:
+    """Add `factors` times the sum of each gene's first `counts` observed values in each order.
+
+    `x` is samples × genes, and `out` columns × relabellings × genes.
+    Samples come in fours, which share their loads and stores. The counts never reach the padding.
+    """
+    left, total = np.empty(_TILE), np.empty(_TILE)
+    for start in range(0, x.shape[1], _TILE):
+        span = slice(start, start + _TILE)
+        wanted = counts[span]
+        for b in range(orders.shape[0]):
+            for g in range(len(wanted)):
+                total[g], left[g] = 0.0, wanted[g]
+            for i in range(0, orders.shape[1], 4):
+                x0, x1 = x[orders[b, i], span], x[orders[b, i + 1], span]
+                x2, x3 = x[orders[b, i + 2], span], x[orders[b, i + 3], span]
+                for g in range(len(wanted)):
+                    so_far, rest = total[g], left[g]
+                    for value in (x0[g], x1[g], x2[g], x3[g]):
+                        is_taken = (value == value) & (rest > 0)
+                        so_far += value if is_taken else 0.0
+                        rest -= 1.0 if is_taken else 0.0
+                    total[g], left[g] = so_far, rest
+            for k in range(len(out)):
+                target, factor = out[k, b, span], factors[k, span]
+                for g in range(len(wanted)):
+                    target[g] += factor[g] * total[g]
 
 
 @strict_kernel

@@ -1,7 +1,6 @@
 """Relabellings of samples, produced a batch at a time: shuffles, sign flips and rotations."""
 
 import math
-from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TypeAlias
@@ -30,27 +29,27 @@ class Shuffles:
         """The positions, by block and then by code."""
         return np.lexsort((self.codes, self.blocks))
 
+    @cached_property
+    def cell_starts(self) -> Ints:
+        """Where in `places` each run of one block and code starts."""
+        cells = (self.blocks * (self.codes.max() + 1) + self.codes)[self.places]
+        return np.flatnonzero(np.diff(cells, prepend=-1))
+
     def is_true(self, rows: Ints) -> Mask:
         return (self.codes[rows] == self.codes).all(axis=1)
 
     def counts(self, seen: Mask) -> Floats:
         """How many are distinct among each row's `seen` samples; exact up to about 1e12."""
-        seen, blocks, codes = (
-            seen[:, self.places],
-            self.blocks[self.places],
-            self.codes[self.places],
-        )
-        opens_block = np.diff(blocks, prepend=-1) != 0
-        opens_cell = opens_block | (np.diff(codes, prepend=-1) != 0)
-        log_factorials = special.gammaln(np.arange(len(codes) + 1) + 1)
+        block_starts = np.flatnonzero(np.diff(self.blocks[self.places], prepend=-1))
+        log_factorials = special.gammaln(np.arange(len(self.codes) + 1) + 1)
         above, below = (
-            log_factorials[np.add.reduceat(seen, np.flatnonzero(opens), axis=1, dtype=np.intp)]
-            for opens in (opens_block, opens_cell)
+            log_factorials[np.add.reduceat(seen[:, self.places], starts, axis=1, dtype=np.intp)]
+            for starts in (block_starts, self.cell_starts)
         )
         return np.round(np.exp(np.minimum(above.sum(axis=1) - below.sum(axis=1), 700)))
 
-    def draw(self, rng: np.random.Generator, count: int) -> Ints:
-        keys = rng.random((count, len(self.codes))) + 2 * self.blocks
+    def draw(self, uniform: Floats) -> Ints:
+        keys = uniform + 2 * self.blocks
         rows = np.empty(keys.shape, np.intp)
         rows[:, np.argsort(self.blocks, kind="stable")] = np.argsort(keys, axis=1)
         return rows
@@ -107,8 +106,8 @@ class Flips:
     def counts(self, seen: Mask) -> Floats:
         return np.exp2(np.minimum(seen.sum(axis=1), 1000))
 
-    def draw(self, rng: np.random.Generator, count: int) -> Ints:
-        return np.where(rng.random((count, self.size)) < 0.5, 1, -1)
+    def draw(self, uniform: Floats) -> Ints:
+        return np.where(uniform < 0.5, 1, -1)
 
     def distinct(self) -> Ints:
         return 2 * np.indices((2,) * self.size, np.int8).reshape(self.size, -1).T - 1
@@ -127,8 +126,8 @@ class Rotations:
     def is_true(self, rows: Floats) -> Mask:
         return (rows == self.identity).all(axis=(1, 2))
 
-    def draw(self, rng: np.random.Generator, count: int) -> Floats:
-        return rng.standard_normal((count, *self.identity.shape))
+    def draw(self, uniform: Floats) -> Floats:
+        return special.ndtri(np.maximum(uniform, 1e-300))
 
 
 Scheme: TypeAlias = Shuffles | Flips | Rotations
@@ -165,9 +164,9 @@ class Relabellings:
     def __len__(self) -> int:
         return len(self.listed) + self.n_drawn
 
-    def batches(self, size: int) -> Iterator[np.ndarray]:
-        rng = np.random.default_rng(self.seed)
-        for start in range(0, len(self), size):
-            listed = self.listed[start : start + size]
-            wanted = min(size, len(self) - start) - len(listed)
-            yield np.concatenate([listed, self.scheme.draw(rng, wanted)])
+    def rows(self, span: slice) -> np.ndarray:
+        """Each drawn row takes one uniform number per entry, so any stretch can be read alone."""
+        listed, stream = self.listed[span], np.random.PCG64(self.seed)
+        stream.advance(max(span.start - len(self.listed), 0) * self.scheme.identity.size)
+        shape = span.stop - span.start - len(listed), *self.scheme.identity.shape
+        return np.concatenate([listed, self.scheme.draw(np.random.Generator(stream).random(shape))])

@@ -4,6 +4,7 @@ One pass over the matrix scores a batch of relabellings. Their rows are then sum
 a time, and dropped.
 """
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
@@ -25,7 +26,9 @@ Part = TypeVar("Part")
 # The scores or the weights of one batch take 16 MB, unless the smallest batch needs more.
 BATCH_CELLS = 1 << 21
 MIN_BATCH, MAX_BATCH = 32, 256
-ROWS_PER_TASK = 16
+# Rows are summarised about this many scores at a time.
+TASK_CELLS = 1 << 20
+_MAX_TASKS = 4
 # Effects this close to the smallest that may be called reach it.
 _EFFECT_SLACK = 1e-10
 
@@ -81,31 +84,40 @@ class Engine:
 
         `summarise` may overwrite the rows. It is also told which are the true labelling's.
         """
-        longest = max(len(self.observed), self.scorer.data.shape[1] * self.scorer.score.width)
-        size = int(np.clip(BATCH_CELLS // longest // MIN_BATCH * MIN_BATCH, MIN_BATCH, MAX_BATCH))
-        done = 0
-        with progress(len(self.relabellings), "Relabellings") as report, single_threaded_blas:
-            for batch in self.relabellings.batches(size):
-                self._run_batch(batch, summarise, consume)
-                done += len(batch)
-                report(done)
+        data, total = self.scorer.data, len(self.relabellings)
+        fitting = BATCH_CELLS // max(len(self.observed), data.shape[1] * self.scorer.score.width)
+        if data.matrix.source.is_dense and fitting >= MIN_BATCH:
+            # A thread takes a whole batch, and so waits for no other. Equal batches, in fours,
+            # share out evenly.
+            count = 4 * math.ceil(total / min(fitting, MAX_BATCH) / 4)
+            batches = spans(total, math.ceil(total / count))
 
-    def _run_batch(
-        self,
-        batch: np.ndarray,
-        summarise: Callable[[Floats, Mask], Part],
-        consume: Callable[[Part], None],
-    ) -> None:
-        scheme = self.relabellings.scheme
+            def consume_all(_: slice, parts: list[Part]) -> None:
+                for part in parts:
+                    consume(part)
+
+            task = partial(self._summaries, summarise)
+            run_in_order(task, batches, consume_all, label="Relabellings")
+            return
+        with progress(total, "Relabellings") as report, single_threaded_blas:
+            for span in spans(total, int(np.clip(fitting, MIN_BATCH, MAX_BATCH))):
+                for part in self._summaries(summarise, span):
+                    consume(part)
+                report(span.stop)
+
+    def _summaries(self, summarise: Callable[[Floats, Mask], Part], span: slice) -> list[Part]:
+        scheme, batch = self.relabellings.scheme, self.relabellings.rows(span)
         scores = self.scorer.scores(scheme, batch, self.s0)
         if self.measurer is not None:
             scores *= is_large(scores, self.measurer.effects(scheme, batch), self.min_effect)
         # These must count themselves, however a wider matrix product has rounded.
         is_true = scheme.is_true(batch)
         scores[is_true] = self.observed
-        step = min(ROWS_PER_TASK, -(-len(batch) // 4))
+        parts: list[Part] = []
+        step = math.ceil(len(batch) / min(math.ceil(scores.size / TASK_CELLS), _MAX_TASKS))
         run_in_order(
             lambda rows: summarise(scores[rows], is_true[rows]),
             spans(len(batch), step),
-            lambda _, part: consume(part),
+            lambda _, part: parts.append(part),
         )
+        return parts

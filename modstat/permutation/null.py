@@ -6,7 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from modstat.arrays import Floats, Ints, Mask
-from modstat.kernels.sam_counts import central_sizes, step_down, tally
+from modstat.data.runner import spans
+from modstat.kernels.sam_counts import add_rows, step_down, tally
 from modstat.permutation.engine import Engine
 
 # Scores closer than this, relative to their size and to a typical one, count as equal.
@@ -15,6 +16,8 @@ MAX_TAIL = 1 << 15
 KEPT_RELABELLINGS = 20
 _SLOTS_PER_LEVEL = 4
 _MAX_WATCHED = 30
+# Rows are taken through all steps so many scores at a time.
+_CACHED_SCORES = 1 << 16
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,10 +51,8 @@ class Levels:
     def no_counts(self, dtype: type = np.int64) -> Ints:
         return np.zeros(4 * len(self.highs) - 1, dtype)
 
-    def count(self, scores: Floats) -> Ints:
-        cells = self.no_counts(np.int32)
+    def count(self, scores: Floats, cells: Ints) -> None:
         tally(scores, self.lows, self.highs, self.index, self.scale, cells)
-        return cells
 
 
 @dataclass(frozen=True, eq=False)
@@ -145,10 +146,13 @@ class _Summary(NamedTuple):
     n_repeated: int
 
 
-def _width(ascending: Floats) -> Floats:
-    widths = np.empty(len(ascending))
-    central_sizes(ascending, widths)
-    return widths
+def _above(ascending: Floats, sign: int, limit: float) -> Floats:
+    """The scores that, times `sign`, exceed `limit`. They are few, so only the ends are read."""
+    inwards, count = ascending[:, ::-sign], 16
+    while count < inwards.shape[1] and (sign * inwards[:, count] > limit).any():
+        count *= 4
+    ends = sign * inwards[:, :count]
+    return ends[ends > limit]
 
 
 def permutation_null(engine: Engine, observed: Floats) -> Null:
@@ -156,9 +160,13 @@ def permutation_null(engine: Engine, observed: Floats) -> Null:
     levels, least, most = Levels.of(observed), observed.min(), observed.max()
     sums, cells, tails = np.zeros(len(observed)), levels.no_counts(), (Tail(-least), Tail(most))
     kept: list[np.ndarray] = []
-    width, n_as_wide = _width(np.sort(observed)[None]) * (1 - ROUNDING), 0
+    width, n_as_wide = np.empty(1), 0
+    add_rows(np.sort(observed)[None], np.zeros(len(sums)), width)
+    width *= 1 - ROUNDING
     count = min(len(observed) // 10 + 1, _MAX_WATCHED)
-    order, reached = np.argsort(np.abs(observed)).astype(np.uint32), np.zeros(len(observed), int)
+    order, reached = np.argsort(np.abs(observed)), np.zeros(len(observed) + 1, np.intp)
+    places = np.empty_like(order)
+    places[order] = np.arange(len(order))
     bounds = np.abs(observed[order]) - levels.slack(observed[order])
     strongest, n_repeated = order[-count:], 0
     sizes = np.abs(observed[strongest])
@@ -168,16 +176,16 @@ def permutation_null(engine: Engine, observed: Floats) -> Null:
         wanted = np.flatnonzero(~is_true)[: KEPT_RELABELLINGS - len(kept)]
         fresh = [scores[row].astype(np.float32) for row in wanted]
         repeated = int(np.sum(np.abs(np.abs(scores[:, strongest]) - sizes) <= ROUNDING * sizes))
-        maxima = np.zeros(len(order), np.int32)
-        step_down(scores, order, bounds, maxima)
-        scores.sort(axis=1)
-        below = [-row[: row.searchsorted(least)] for row in scores]
-        above = [row[row.searchsorted(most, side="right") :] for row in scores]
-        beyond = np.concatenate(below), np.concatenate(above)
-        wide = int(np.count_nonzero(_width(scores) >= width))
-        return _Summary(
-            scores.sum(axis=0), levels.count(scores), maxima, beyond, fresh, wide, repeated
-        )
+        own_sums, own_cells = np.zeros(len(sums)), levels.no_counts(np.int32)
+        maxima, widths = np.zeros(len(reached), np.int32), np.empty(len(scores))
+        for rows in spans(len(scores), -(-_CACHED_SCORES // len(sums))):
+            step_down(scores[rows], order, places, bounds, maxima)
+            scores[rows].sort(axis=1)
+            add_rows(scores[rows], own_sums, widths[rows])
+            levels.count(scores[rows], own_cells)
+        beyond = _above(scores, -1, -least), _above(scores, 1, most)
+        wide = int(np.count_nonzero(widths >= width))
+        return _Summary(own_sums, own_cells, maxima, beyond, fresh, wide, repeated)
 
     def consume(part: _Summary) -> None:
         nonlocal n_as_wide, n_repeated
@@ -194,7 +202,9 @@ def permutation_null(engine: Engine, observed: Floats) -> Null:
     total = len(engine.relabellings)
     pool, shares = Pool.of(levels, cells, total), (n_as_wide / total, n_repeated / (total * count))
     family_wise = np.empty(len(order))
-    family_wise[order[::-1]] = np.maximum.accumulate(np.maximum(reached[::-1], 1)) / total
+    family_wise[order[::-1]] = (
+        np.maximum.accumulate(np.maximum(reached.cumsum()[-2::-1], 1)) / total
+    )
     return Null(sums / total, levels, pool, tails, np.array(kept), *shares, family_wise)
 
 

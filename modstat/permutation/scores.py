@@ -17,6 +17,9 @@ from modstat.models.solver import Cholesky, Solver
 from modstat.numerics.relabel import Flips, Rotations, Scheme, Shuffles
 from modstat.numerics.rounding import is_rounding_noise
 
+# Up to so many cells of equal design rows, running sums beat dealing out each value.
+_FEW_CELLS = 6
+
 
 class Centred(NamedTuple):
     """Samples × genes, less the genes' means and 0 in gaps."""
@@ -107,7 +110,8 @@ class Batch(NamedTuple):
     rows: np.ndarray
     # Columns × relabellings × samples: times a gene without gaps, its coordinates.
     weights: Floats
-    orders: Ints | None
+    # For shuffles, as `Shuffles.orders` gives them.
+    orders: Ints
 
 
 class Fitted(NamedTuple):
@@ -122,16 +126,75 @@ class Fitted(NamedTuple):
     unscaled_se: Floats
 
 
-class _Gapped(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class _Gapped:
     """Genes with gaps, each with the design made orthonormal over its observed cells."""
 
-    seen: Mask
-    # Genes × columns × samples, 0 in gaps and for a column that the gene has lost.
-    basis: Floats
-    # Genes × columns × columns: the basis is this times the design's.
-    whitening: Floats
-    # Of the reduced model, 0 in gaps.
-    residuals: Floats
+    units: Floats
+    score: "Linear"
+
+    @cached_property
+    def seen(self) -> Mask:
+        return self.units == self.units
+
+    @cached_property
+    def whitening(self) -> Floats:
+        """Genes × columns × columns: what does so. The row of a column that is lost is 0."""
+        solver = self.score.solver
+        factor = solver.factorise(self.seen * 1.0, solver.lost_directions(self.seen))
+        return np.stack([factor.whiten(unit) for unit in np.eye(solver.rank)], axis=2)
+
+    def rows(self, samples: Ints | slice) -> Floats:
+        """Genes × columns × samples."""
+        rows = self.whitening.reshape(-1, self.score.solver.rank) @ self.score.q[samples].T
+        return rows.reshape(*self.whitening.shape[:2], -1)
+
+    @cached_property
+    def basis(self) -> Floats:
+        """The rows of all samples, 0 in gaps."""
+        return self.rows(slice(None)) * self.seen[:, None]
+
+    @cached_property
+    def residuals(self) -> Floats:
+        """Of the model without the response, 0 in gaps."""
+        score = self.score
+        x = Centred.of(self.units).values.T if score.has_constant else np.nan_to_num(self.units)
+        if score.width == score.n_tested:
+            return x
+        covariates = self.basis[:, int(score.has_constant) : -score.n_tested]
+        return x - np.einsum("gk,gkn->gn", np.einsum("gkn,gn->gk", covariates, x), covariates)
+
+    def coordinates(self, batch: Batch) -> Floats:
+        if isinstance(batch.scheme, Shuffles):
+            return self._shuffled(batch.scheme, batch.orders, len(batch.weights))
+        if isinstance(batch.scheme, Flips):
+            return batch.rows @ (self.basis * self.residuals[:, None]).transpose(1, 2, 0)
+        return self._rotated(batch.rows.swapaxes(0, 1))
+
+    def _shuffled(self, scheme: Shuffles, orders: Ints, k: int) -> Floats:
+        out, starts = np.zeros((k, len(orders), len(self.units))), scheme.cell_starts
+        if len(starts) > _FEW_CELLS:
+            x = np.add(self.residuals, 0 * self.units, order="C")  # NaN in the gaps.
+            slots = _slots(self.seen, scheme.places, scheme.places)
+            kernels.shuffled_coordinates(x, self.basis[:, -k:].copy(), slots, orders, out)
+            return out
+        # The basis changes only between cells, and the residuals add up to 0: sum by parts.
+        x = np.add(self.residuals.T, 0 * self.units.T, order="C")
+        counts = (np.argsort(scheme.places) < starts[1:, None]) * 1.0 @ self.seen.T
+        drops = -np.diff(self.rows(scheme.places[starts])[:, -k:]).T
+        for count, drop in zip(counts, drops, strict=True):
+            kernels.add_leading_sums(x, count, drop.copy(), _in_fours(orders), out)
+        return out
+
+    def _rotated(self, drawn: Floats) -> Floats:
+        """The coordinates along the `drawn` columns, once each gene has made those orthonormal."""
+        k, (rows, columns) = len(drawn), np.tril_indices(len(drawn))
+        products = (drawn[rows] * drawn[columns]) @ self.seen.T.astype(np.float64)
+        for covariate in self.basis[:, :-k].transpose(1, 2, 0):
+            shared = drawn @ covariate
+            products -= shared[rows] * shared[columns]
+        factor, along = Cholesky.of(products.reshape(len(rows), -1)), drawn @ self.residuals.T
+        return factor.whiten(along.reshape(k, -1).T).T.reshape(along.shape)
 
 
 @dataclass(frozen=True, eq=False)
@@ -159,23 +222,12 @@ class Linear(Score):
         return self.q.shape[1] - self.has_constant
 
     @cached_property
-    def _solver(self) -> Solver:
+    def solver(self) -> Solver:
         return Solver(self.q)
 
     def units(self, block: Floats) -> Floats:
         """The values that are relabelled."""
         return differences(block) if self.is_paired else block
-
-    def _gapped(self, units: Floats) -> _Gapped:
-        seen, rank = units == units, self.q.shape[1]
-        factor = self._solver.factorise(seen * 1.0, self._solver.lost_directions(seen))
-        whitening = np.stack([factor.whiten(unit) for unit in np.eye(rank)], axis=2)
-        basis = (whitening.reshape(-1, rank) @ self.q.T).reshape(len(units), rank, -1)
-        basis *= seen[:, None]
-        x = Centred.of(units).values.T if self.has_constant else np.where(seen, units, 0)
-        if (covariates := basis[:, int(self.has_constant) : -self.n_tested]).size:
-            x = x - np.einsum("gk,gkn->gn", np.einsum("gkn,gn->gk", covariates, x), covariates)
-        return _Gapped(seen, basis, whitening, x)
 
     def observe(self, block: Floats, centred: Centred) -> Parts:
         units, k = self.units(block), self.n_tested
@@ -186,7 +238,7 @@ class Linear(Score):
         residual, df = np.einsum("ng,ng->g", left, left), own.n - self.q.shape[1]
         coordinates, precision = along.copy(), np.ones(len(block))
         if len(genes := np.flatnonzero(own.n < units.shape[1])):
-            fit = self._gapped(units[genes])
+            fit = _Gapped(units[genes], self)
             along[genes] = np.einsum("gkn,gn->gk", fit.basis[:, -k:], fit.residuals)
             left = fit.residuals - np.einsum("gk,gkn->gn", along[genes], fit.basis[:, -k:])
             residual[genes] = np.einsum("gn,gn->g", left, left)
@@ -218,30 +270,24 @@ class Linear(Score):
         if isinstance(scheme, Rotations):
             drawn = batch - (batch @ fixed) @ fixed.T
             weights = np.linalg.solve(np.linalg.cholesky(drawn @ drawn.mT), drawn).swapaxes(0, 1)
-            return Batch(scheme, batch, np.ascontiguousarray(weights), None)
+            return Batch(scheme, batch, np.ascontiguousarray(weights), np.empty(0, np.uint32))
         weights = moving[:, None] * batch if isinstance(scheme, Flips) else moving[:, batch]
-        orders = scheme.orders(batch).astype(np.uint32) if isinstance(scheme, Shuffles) else None
+        orders = (
+            scheme.orders(batch).astype(np.uint32) if isinstance(scheme, Shuffles) else batch[:0]
+        )
         return Batch(scheme, batch, weights - (weights @ fixed) @ fixed.T, orders)
 
     def _coordinates(self, batch: Batch, block: Floats, terms: Floats) -> Floats:
         """Of the relabelled residuals, as columns × relabellings × genes."""
         units, (k, n_rows, n) = self.units(block), batch.weights.shape
+        genes = np.flatnonzero(terms[:, 0] < n)
+        if 2 * len(genes) > len(units):  # Sparing the others would cost more than it saves.
+            return np.ascontiguousarray(_Gapped(units, self).coordinates(batch))
         # Far from zero, a product would round away the spread.
         x = units - units[:, :1] if self.has_constant else units
         out = (batch.weights.reshape(-1, n) @ x.T).reshape(k, n_rows, -1)
-        if not len(genes := np.flatnonzero(terms[:, 0] < n)):
-            return out
-        fit, scheme = self._gapped(units[genes]), batch.scheme
-        if isinstance(scheme, Shuffles):
-            x, basis = np.where(fit.seen, fit.residuals, np.nan), fit.basis[:, -k:].copy()
-            slots = _slots(fit.seen, scheme.places, scheme.places)
-            kernels.shuffled_coordinates(
-                np.ascontiguousarray(x), basis, slots, batch.orders, genes, out
-            )
-        elif isinstance(scheme, Flips):
-            out[..., genes] = batch.rows @ (fit.basis * fit.residuals[:, None]).transpose(1, 2, 0)
-        else:
-            out[..., genes] = _rotated(batch.rows.swapaxes(0, 1), fit)
+        if len(genes):
+            out[..., genes] = _Gapped(units[genes], self).coordinates(batch)
         return out
 
     def scores(self, weights: Batch, s0: float, block: Floats, terms: Floats) -> Floats:
@@ -254,17 +300,6 @@ class Linear(Score):
     def effects(self, weights: Batch, block: Floats, terms: Floats) -> Floats:
         """r, as relabellings × genes."""
         return self._coordinates(weights, block, terms)[-1] * terms[:, 3]
-
-
-def _rotated(drawn: Floats, fit: _Gapped) -> Floats:
-    """The coordinates along the `drawn` columns, once each gene has made those orthonormal."""
-    k, (rows, columns) = len(drawn), np.tril_indices(len(drawn))
-    products = (drawn[rows] * drawn[columns]) @ fit.seen.T.astype(np.float64)
-    for covariate in fit.basis[:, :-k].transpose(1, 2, 0):
-        shared = drawn @ covariate
-        products -= shared[rows] * shared[columns]
-    factor, along = Cholesky.of(products.reshape(len(rows), -1)), drawn @ fit.residuals.T
-    return factor.whiten(along.reshape(k, -1).T).T.reshape(along.shape)
 
 
 @dataclass(frozen=True, eq=False)

@@ -5,11 +5,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
+from modstat.data.runner import spans
 from modstat.numerics.relabel import Flips, Relabellings, Rotations, Shuffles
 
 
 def all_rows(relabellings, size=64):
-    return np.concatenate(list(relabellings.batches(size)))
+    return np.concatenate([relabellings.rows(span) for span in spans(len(relabellings), size)])
 
 
 @given(st.lists(st.tuples(st.integers(0, 3), st.integers(0, 1)), min_size=2, max_size=6))
@@ -29,7 +30,9 @@ def test_enumerates_signs():
 
 def test_draws_are_uniform_within_blocks(rng):
     scheme = Shuffles(np.array([0, 0, 1, 1, 1, 2]), np.array([1, 0, 1, 0, 0, 1]))
-    rows, counts = np.unique(scheme.codes[scheme.draw(rng, 5000)], axis=0, return_counts=True)
+    rows, counts = np.unique(
+        scheme.codes[scheme.draw(rng.random((5000, 6)))], axis=0, return_counts=True
+    )
     assert (rows == np.unique(scheme.codes[scheme.distinct()], axis=0)).all()
     assert stats.chisquare(counts).pvalue > 0.01
 

@@ -21,6 +21,8 @@ from benchmarks.harness import in_r
 CHANGED_SHARE, LEVEL = 0.1, 0.05
 # "10v10+z" adjusts for a random covariate. "leverage" tests one, with a sample 6 SD out.
 # In "10v10-down" all changed genes fall in the same group, which also strains the normalisation.
+# In "10v10-deep" one group has twice the depth. In "10v10+c" the covariate follows the groups,
+# and a third of the genes follow the covariate.
 DESIGNS = ("3v3", "5v5", "10v10", "20v20", "40v40", "5v40", "10v10+z", "leverage")
 _LEVERAGE_SAMPLES, _FAR = 30, 6.0
 
@@ -53,7 +55,13 @@ class Split(NamedTuple):
         return self.sheet["x"] if self.sheet.dtypes.tolist() == ["category"] else None
 
 
-Method = Callable[[Split], np.ndarray | None]
+class QValues(NamedTuple):
+    """What a method gives in place of p-values, if it estimates the FDR in its own way."""
+
+    values: np.ndarray
+
+
+Method = Callable[[Split], np.ndarray | QValues | None]
 
 
 def cohorts(folder: Path | None = None) -> Iterator[Cohort]:
@@ -67,15 +75,17 @@ def cohorts(folder: Path | None = None) -> Iterator[Cohort]:
 
 def _sheet(design: str, available: int, rng: np.random.Generator) -> pd.DataFrame | None:
     """In an unbalanced design the larger group takes what the cohort has."""
-    design = design.removesuffix("-down")
+    design = design.removesuffix("-down").removesuffix("-deep")
     if design == "leverage":
         x = rng.standard_normal(min(_LEVERAGE_SAMPLES, available))
         return pd.DataFrame({"x": np.r_[_FAR, x[1:]]})
-    level, reference = map(int, design.removesuffix("+z").split("v"))
+    level, reference = map(int, design.partition("+")[0].split("v"))
     if 2 * level > available:
         return None
     x = np.repeat([1, 0], [level, min(reference, available - level)])
-    nuisance = {"z": rng.standard_normal(len(x))} if design.endswith("+z") else {}
+    nuisance = (
+        {"z": rng.standard_normal(len(x)) + 1.5 * x * ("+c" in design)} if "+" in design else {}
+    )
     return pd.DataFrame({**nuisance, "x": pd.Categorical(x)})
 
 
@@ -92,11 +102,17 @@ def draw(
     # Along a covariate, a gene halves every 2 SD.
     doses = np.array([x - x.min(), x.max() - x]) / (2 if design.startswith("leverage") else 1)
     halvings = doses[rng.integers(1 if design.endswith("-down") else 2, size=changed.sum())]
+    others = np.zeros(values.shape)
+    if "+c" in design:
+        others[::3] = (sheet["z"] - sheet["z"].min()) / 2
     if not cohort.is_counts:
+        values = values - others
         values[changed] -= halvings
         return Split(np.ascontiguousarray(values), sheet, changed)
     values = np.rint(values).astype(np.int64, order="C")
     values[changed] = rng.binomial(values[changed], 0.5**halvings)
+    if (others := others + x * design.endswith("-deep")).any():
+        values = rng.binomial(values, 0.5**others)
     split = Split(values, sheet, changed)
     kept = np.asarray(ms.filter_by_expr(values, design=split.matrix)) if filtered else values.any(1)
     return Split(values[kept], sheet, changed[kept])
@@ -113,11 +129,30 @@ def two_groups(test: Callable, split: Split, **options: object) -> np.ndarray | 
     return test(split.values, split.groups, **options).table["p_value"].to_numpy()
 
 
+def sam(split: Split, **options: object) -> QValues:
+    kind = None if split.sheet["x"].dtype == "category" else "quantitative"
+    adjust_for = "~ z" if "z" in split.sheet else None
+    result = ms.sam(
+        split.values,
+        "x",
+        samples=split.sheet,
+        kind=kind,
+        adjust_for=adjust_for,
+        permutations=200,
+        **options,
+    )
+    return QValues(result.table["adj_p_value"].to_numpy())
+
+
+def _samseq(split: Split, **options: object) -> QValues | None:
+    return None if "z" in split.sheet else sam(split, score="counts", **options)
+
+
 def _in_r(package: str, code: str, split: Split) -> np.ndarray:
     return in_r(package, code, repeats=1, counts=split.values, design=split.matrix)().answer
 
 
-def _on_log_cpm(method: Method, split: Split) -> np.ndarray | None:
+def _on_log_cpm(method: Method, split: Split) -> np.ndarray | QValues | None:
     return method(split._replace(values=np.asarray(ms.log_cpm(split.values))))
 
 
@@ -135,6 +170,7 @@ ON_LOGS: dict[str, Method] = {
     "lm-limma": partial(model, ms.lm, method="limma"),
     "moderated_t": partial(two_groups, ms.moderated_t),
     "robust_t": partial(two_groups, ms.robust_t),
+    "sam": sam,
     "wilcoxon": partial(two_groups, ms.mann_whitney),
 }
 ON_COUNTS: dict[str, Method] = {
@@ -142,6 +178,7 @@ ON_COUNTS: dict[str, Method] = {
     "glm-ql": partial(model, ms.glm, method="ql"),
     "voom": partial(model, ms.voom),
     "voom-limma": partial(model, ms.voom, method="limma"),
+    "samseq": _samseq,
     "edgeR": partial(_in_r, "edgeR", _EDGER),
     "DESeq2": partial(_in_r, "DESeq2", _DESEQ2),
     **{name: partial(_on_log_cpm, method) for name, method in ON_LOGS.items()},
@@ -172,7 +209,7 @@ def rates(
         split = draw(cohort, design, seed, with_signal, filtered)
         if split is None or (p_value := method(split)) is None:
             return None
-        called = ms.adjust(p_value) <= LEVEL
+        called = (p_value.values if isinstance(p_value, QValues) else ms.adjust(p_value)) <= LEVEL
         if with_signal:
             false_share = (called & ~split.changed).sum() / max(called.sum(), 1)
             lists.append((false_share, called[split.changed].mean(), called.sum()))

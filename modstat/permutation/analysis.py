@@ -13,7 +13,7 @@ from modstat.arrays import Floats, Mask
 from modstat.data.blocks import map_blocks
 from modstat.data.dataset import Dataset
 from modstat.data.intake import as_dataset
-from modstat.data.scale import check_logged
+from modstat.data.scale import check_testable
 from modstat.data.types import Data, Labels, MissingSamples, Shaped, Sheet
 from modstat.errors import ModstatError, check_choice
 from modstat.history import recorded
@@ -35,6 +35,8 @@ from modstat.results.status import Status
 
 Kind = Literal["one-class", "two-class", "paired", "multiclass", "quantitative", "survival"]
 Estimator = Literal["calibrated", "tusher", "samr"]
+
+_LOG_REMEDY = 'Take ms.log2(data) for intensities, and for raw counts pass score="counts".'
 
 
 @recorded("result")
@@ -138,6 +140,7 @@ def sam(
     min_effect = _min_effect(min_fold_change, response)
     if not np.array_equal(response.samples, np.arange(data.shape[1])):
         data = data.view(samples=response.samples)
+    check_testable(data, check_scale, logged=score != "counts", remedy=_LOG_REMEDY)
     plan = make_plan(data, response, score, null, permutations, seed, estimator)
     rule = fudge.FudgeRule.read(s0, plan.s0_quantile)
     scored = data
@@ -147,8 +150,6 @@ def sam(
         rule, sizes = fudge.FudgeRule(0.0), counts.library_sizes(data, check_scale)
         scored = counts.mean_ranks(data, sizes, seed, as_samr=estimator == "samr")
         data = counts.logged(data, sizes)
-    elif check_scale:
-        check_logged(data)
 
     observed = measured = _observe(scored, response, plan.score)
     if plan.measure is not plan.score:
@@ -270,7 +271,8 @@ def _rank(
     scores, is_signed = engine.observed, engine.is_signed
     null = permutation_null(engine, scores)
     # Rounding must decide neither the order of equal scores nor the side of a zero.
-    order = np.argsort(null.pool.cell(scores), kind="stable")
+    order = np.argsort(scores)
+    order = np.sort(null.pool.cell(scores[order]) * len(order) + order) % len(order)
     ranked = np.where(np.abs(scores) <= null.levels.highs[0], 0, scores)[order]
     thresholds = Thresholds.of(
         ranked, null.expected, large[order], null.levels, is_signed, estimator

@@ -106,7 +106,7 @@ def test_zeros_gaps_fractions_and_a_failed_library(counts):
 
 
 def test_counts_and_logs_each_point_to_their_score(counts):
-    with pytest.raises(ms.ModstatError, match="unlogged"):
+    with pytest.raises(ms.ModstatError, match='score="counts"'):
         ms.sam(counts, "group")
     with pytest.raises(ms.ModstatError, match="logged"):
         run(ms.log_cpm(counts), groups="group")

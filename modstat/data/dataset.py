@@ -3,6 +3,7 @@
 from collections.abc import Callable, Set
 from dataclasses import dataclass, replace
 from numbers import Integral
+from os import PathLike
 from typing import Any
 
 import numpy as np
@@ -217,6 +218,25 @@ class Dataset:
         given = getattr(values, "__array_interface__", None)
         if not self.matrix.is_one_array or given != self.values.__array_interface__:
             raise ModstatError("A Dataset keeps its values. Use data = data.with_values(values).")
+
+    def annotate(self, table: str | PathLike[str] | Sheet) -> "Dataset":
+        """A new Dataset, with the columns of `table` joined to ``.genes`` by gene id.
+
+        `table` is a DataFrame, a table in a file, a GEO platform file or a GTF. The ids may be in
+        any of its columns, as numbers or text, with or without Ensembl's or RefSeq's versions.
+        Every gene is kept, and the summary says how many matched.
+
+        Examples
+        --------
+        >>> import pandas as pd
+        >>> data = ms.Dataset(pd.DataFrame({"a": [1, 2]}, ["7157", "4609"]))
+        >>> symbols = pd.DataFrame({"entrez": [4609, 7157], "symbol": ["MYC", "TP53"]})
+        >>> data.annotate(symbols).genes["symbol"].tolist()
+        ['TP53', 'MYC']
+        """
+        from modstat.io.annotation import annotated
+
+        return annotated(self, table)
 
     def to_frame(self) -> pd.DataFrame:
         """A copy of the values, labelled by gene and sample id."""

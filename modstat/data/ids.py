@@ -25,7 +25,7 @@ def _r_name(text: str) -> str:
     return re.sub(r"[^\w.]", ".", text).removeprefix("X")
 
 
-def _stem(text: str) -> str:
+def file_stem(text: str) -> str:
     return _ENDINGS.sub("", re.split(r"[/\\]", text)[-1])
 
 
@@ -40,11 +40,11 @@ SPELLINGS: dict[Axis, dict[str, Spelling]] = {
         "case": lambda text: text.strip().casefold(),
         "leading zeros": lambda text: text.lstrip("0") if text.isdecimal() else text,
         "R's make.names": _r_name,
-        "folders and file endings": _stem,
+        "folders and file endings": file_stem,
         "MaxQuant's measure": lambda text: _MEASURE.sub("", text),
         "case and punctuation": _words,
         "folders, file endings, case and punctuation": lambda text: _words(
-            _r_name(_stem(_MEASURE.sub("", text.strip())))
+            _r_name(file_stem(_MEASURE.sub("", text.strip())))
         ),
     },
     "gene": {"version suffixes": lambda text: re.sub(r"^(ENS\w+|[NX][MRP]_\d+)\.\d+", r"\1", text)},

@@ -3,21 +3,24 @@
 import re
 from collections.abc import Collection
 from dataclasses import dataclass
-from functools import partial
-from itertools import dropwhile
 
 import numpy as np
+import pyarrow as pa
 
 from modstat.arrays import Floats
 from modstat.errors import ModstatError, listing
-from modstat.io.names import annotation_names, may_name_total, names_ids
-from modstat.io.numbers import Numbers, is_number, is_total, table_numbers
+from modstat.io.names import annotation_names, may_name_total, name_stem, names_ids
+from modstat.io.numbers import Numbers, column_numbers, is_number, is_total, table_numbers
 from modstat.io.table import Table
 
 # Such as 1,234.5, (0.5), <5, −2e−3, 7* or 12%.
 _MISWRITTEN_NUMBER = re.compile(r"[-−–(<>~]? ?\d[\d\s.,'．]*([eE][-−+]\d+)?([-)%]|\*+)?")
-# What pandas calls an index that it wrote without a name and read back.
-_REREAD_INDEX = re.compile(r"Unnamed: 0(\.\d+)?")
+# A workbook's cell in the format of a date or time. Numbers up to 25,000 fall before 1970.
+_DATE_CELL = re.compile(r"(\d{4})-\d\d-\d\d( [\d:.]+)?|\d\d:\d\d:[\d.]+")
+# What pandas, readr and R call row names that they wrote without a name and read back.
+_REREAD_INDEX = re.compile(r"Unnamed: 0(\.\d+)?|\.\.\.\d+|X(\.\d+)?")
+# Row numbers stay below this, and the Entrez ids of a whole genome do not.
+MOST_ROW_NUMBER = 1_000_000
 
 
 @dataclass(frozen=True)
@@ -33,13 +36,22 @@ def sample_values(table: Table, column: int, numbers: Numbers) -> Floats:
     """A sample's values, which may be missing but not text."""
     if numbers.text is not None:
         row = int(np.argmax(numbers.text))
-        raise ModstatError(
-            f"{table.place(row, column)}: {table.text(column)[row]!r} is not a number. Write "
-            "plain numbers, with one kind of decimal mark and no thousands separators, and NA "
-            "or nothing for a missing value. If the column describes the genes, pass "
-            f"annotation=[{table.names[column]!r}]."
+        cell = table.text(column)[row]
+        remedy = (
+            "In Excel, reset the cell's format to General, and check the number that it shows."
+            if _DATE_CELL.fullmatch(cell)
+            else "Write plain numbers, with one kind of decimal mark and no thousands separators, "
+            "and NA or nothing for a missing value."
         )
+        if numbers.text.mean() > 0.5 and not _is_miswritten(cell):
+            remedy += f" If it describes the genes, pass annotation=[{table.names[column]!r}]."
+        raise ModstatError(f"{table.place(row, column)}: {cell!r} is not a number. {remedy}")
     return numbers.values
+
+
+def _is_miswritten(text: str) -> bool:
+    date = _DATE_CELL.fullmatch(text)
+    return bool(_MISWRITTEN_NUMBER.fullmatch(text) or (date and int(date[1] or 0) < 1970))
 
 
 def _is_prose(table: Table, column: int, numbers: Numbers) -> bool:
@@ -47,9 +59,16 @@ def _is_prose(table: Table, column: int, numbers: Numbers) -> bool:
     if numbers.text is None:
         return False
     texts = table.trimmed(column).filter(numbers.text).unique().to_numpy(zero_copy_only=False)
-    if 2 * sum(bool(_MISWRITTEN_NUMBER.fullmatch(text)) for text in texts) > len(texts):
+    if 2 * sum(map(_is_miswritten, texts)) > len(texts):
         return False
     return len(texts) > int(np.isfinite(numbers.values).sum())
+
+
+def _is_empty_note(table: Table, column: int, numbers: Numbers) -> bool:
+    """An empty column is a sample that failed only if others are named like it."""
+    if not np.isnan(numbers.values).all() or numbers.text is not None:
+        return False
+    return list(map(name_stem, table.names)).count(name_stem(table.names[column])) == 1
 
 
 def _check_has_header(table: Table, listed: Collection[str]) -> None:
@@ -83,14 +102,41 @@ def _holds_ids(table: Table, numbers: Numbers) -> bool:
     )
 
 
-def _counts_rows(table: Table, column: int) -> bool:
-    """Whether a column is the unnamed row numbers that R and pandas write."""
-    if table.names[column] and not _REREAD_INDEX.fullmatch(table.names[column]):
-        return False
-    if not len(table) or table.trimmed(column)[0].as_py() not in ("0", "1"):
-        return False
-    cells = table.text(column)
-    return bool((cells == (np.arange(len(cells)) + int(cells[0])).astype(str)).all())
+def _row_names(table: Table, used: list[int], listed: Collection[str]) -> list[int]:
+    """The first columns, as long as they have no name of their own."""
+    unnamed: list[int] = []
+    for column in used[:-1]:
+        name = table.names[column]
+        is_first = column == used[0]
+        if name in listed or not (_REREAD_INDEX.fullmatch(name) or (is_first and not name)):
+            break
+        # A sample may be called X too, but it would follow the ids.
+        if name.startswith("X") and not all(_row_numbers(table, i) is not None for i in unnamed):
+            break
+        unnamed.append(column)
+    return unnamed
+
+
+def _row_numbers(table: Table, column: int) -> Floats | None:
+    """The column's values, if they could be the row numbers of this table or a longer one."""
+    if not len(table) or not table.trimmed(column)[0].as_py().isdecimal():
+        return None
+    values = column_numbers(table, column, ".").values
+    is_whole = (values == np.round(values)) & (values < MOST_ROW_NUMBER)
+    return values if is_whole.all() and len(np.unique(values)) == len(values) else None
+
+
+def _beside_row_numbers(table: Table, unnamed: list[int], others: list[int]) -> list[int] | None:
+    """The `others` with the ids first, if some are only the row numbers of R or pandas."""
+    numbered = {i: rows for i in unnamed if (rows := _row_numbers(table, i)) is not None}
+    rest = [column for column in others if column not in numbered]
+    if not numbered or not rest:
+        return None
+    gapped = [i for i, rows in numbered.items() if rows[0] > 1 or (np.diff(rows) != 1).any()]
+    if gapped and not (names_ids(table.names[rest[0]]) and all(table.text(rest[0]))):
+        return None
+    # Those of a subset could be ids of another kind, so they are kept as annotation.
+    return rest + gapped
 
 
 def _id_column(table: Table, others: list[int]) -> int | None:
@@ -101,7 +147,7 @@ def _id_column(table: Table, others: list[int]) -> int | None:
     return next(iter(named + others), None)
 
 
-def check_annotation(table: Table, annotation: Collection[str]) -> None:
+def _check_annotation(table: Table, annotation: Collection[str]) -> None:
     if unknown := [name for name in annotation if name not in table.names]:
         raise ModstatError(
             f"annotation= names {listing(unknown)}, but the columns of {table.source} are "
@@ -134,20 +180,37 @@ def _without_totals(
     return samples
 
 
+def declared_roles(
+    table: Table,
+    ids: int | None,
+    columns: Collection[int],
+    annotation: Collection[str],
+    decimal: str | None,
+) -> Roles:
+    """For a format that says which columns are samples."""
+    _check_annotation(table, annotation)
+    kept = [column for column in columns if table.names[column] not in annotation]
+    numbers = table_numbers(table, kept, decimal)
+    samples = {column: sample_values(table, column, numbers[column]) for column in kept}
+    others = [i for i in range(len(table.names)) if i != ids and i not in samples]
+    return Roles(ids, [i for i in others if not table.is_blank(i)], samples)
+
+
 def column_roles(
     table: Table, listed: Collection[str], annotation: Collection[str], decimal: str | None
 ) -> Roles:
     """Columns `listed` in the sample sheet are samples. Others go by their name and content."""
     _check_has_header(table, listed)
-    check_annotation(table, annotation)
+    _check_annotation(table, annotation)
     used = [column for column in range(len(table.names)) if not table.is_blank(column)]
     known = annotation_names(table.names)
-    known[used[0]] |= not table.names[used[0]]
+    unnamed = _row_names(table, used, listed)
     candidates = [
         column
         for column in used
         if table.names[column] not in annotation
-        and not _REREAD_INDEX.fullmatch(table.names[column])
+        and column not in unnamed
+        and not pa.types.is_dictionary(table.columns[column].type)
         and (table.names[column] in listed or not known[column])
     ]
     samples = {}
@@ -155,15 +218,14 @@ def column_roles(
         if table.names[column] not in listed and (
             _holds_ids(table, numbers)
             if column == used[0]
-            else _is_prose(table, column, numbers) or (listed and np.isnan(numbers.values).all())
+            else _is_prose(table, column, numbers) or _is_empty_note(table, column, numbers)
         ):
             continue
         samples[column] = sample_values(table, column, numbers)
     samples = _without_totals(table, samples, listed)
     _check_samples(table, samples)
     others = [column for column in used if column not in samples]
-    named = list(dropwhile(partial(_counts_rows, table), others))
-    if 0 < len(named) < len(others):
+    if named := _beside_row_numbers(table, unnamed, others):
         return Roles(named[0], named[1:], samples)
     ids = _id_column(table, others)
     return Roles(ids, [column for column in others if column != ids], samples)

@@ -1,6 +1,5 @@
 """Text whose cells are separated by tabs, semicolons, commas or spaces."""
 
-import csv
 import io
 import re
 from collections import Counter
@@ -17,12 +16,15 @@ from modstat.io.header import HEAD_ROWS
 from modstat.io.table import Row, Table
 
 _QUOTED = re.compile(r'"[^"]*"')
+_SPACED_DECIMAL = re.compile(r" [-+]?\d+,\d+(?=[eE\s]|$)")
+_UNQUOTED_LINE = re.compile(rb'([^"\r\n]*+)(?:\r\n?|\n|\Z)')
+# What is in quotes, what follows up to the separator, and the separator or the line's end.
+_CELL = rb' *+(?:"((?:[^"]++|"")*+)"?)?([^%b\r\n]*+)(?:(%b)|\r\n?|\n|\Z)'
+# R's write.table escapes a quote with a backslash. A cell that ends in one is no such case.
+_ESCAPED_QUOTE = re.compile(rb'\\"(?:"(?:[\t,; \r\n]|\Z)|[^"\t,;\r\n])')
 # Arrow's cost per column is paid once a block, so wide tables need long blocks.
 BLOCK_BYTES_PER_COLUMN = 1 << 14
 BLOCK_BYTES = (1 << 20, 1 << 28)
-
-# featureCounts lists every exon of a gene in one cell, which can pass the default limit.
-csv.field_size_limit(max(csv.field_size_limit(), 2**31 - 1))
 
 
 def _evenness(separators: Iterable[int]) -> int:
@@ -39,28 +41,49 @@ class Delimited:
     utf8: bytes
     delimiter: str = "\t"
 
-    def with_own_delimiter(self) -> "Delimited":
-        """Split by whichever separator gives the most rows of one width."""
-        lines = (line for line in self._lines() if line.strip() and not line.startswith("#"))
+    def in_own_dialect(self) -> "Delimited":
+        """Split by whichever separator gives the most rows of one width, with quotes doubled."""
+        text = io.TextIOWrapper(io.BytesIO(self.utf8), "utf-8", newline="")
+        lines = (line for line in text if line.strip() and not line.startswith("#"))
         opening = [_QUOTED.sub("x", line) for line in islice(lines, HEAD_ROWS)]
         scores = {mark: _evenness(line.count(mark) for line in opening) for mark in "\t;,"}
+        if not any("," in _SPACED_DECIMAL.sub("", line) for line in opening):
+            scores[","] = 0
         if max(scores.values()) < 2:
             scores[" "] = _evenness(len(line.split()) - 1 for line in opening)
-        return replace(self, delimiter=max(scores, key=scores.__getitem__))
-
-    def _lines(self) -> Iterator[str]:
-        return io.TextIOWrapper(io.BytesIO(self.utf8), "utf-8", newline="")
+        utf8 = self.utf8
+        if b"\\" in utf8 and _ESCAPED_QUOTE.search(utf8):
+            utf8 = utf8.replace(b'\\"', b'""')
+        return replace(self, utf8=utf8, delimiter=max(scores, key=scores.__getitem__))
 
     def rows(self) -> Iterator[Row]:
-        """The rows that are not empty."""
-        reader = csv.reader(self._lines(), delimiter=self.delimiter, skipinitialspace=True)
-        line = 0
-        for cells in reader:
-            if reader.line_num > line + 1:
-                self._check_quotes(line + 1, cells)
-            line = reader.line_num
+        """The rows that are not empty.
+
+        Not by the csv module: featureCounts' cells pass its limit, which is the whole process's.
+        """
+        position = line = 0
+        while position < len(self.utf8):
+            line += 1
+            if plain := _UNQUOTED_LINE.match(self.utf8, position):
+                position, cells = plain.end(), plain[1].decode().split(self.delimiter)
+                if self.delimiter == " ":
+                    cells = list(filter(None, cells))
+            else:
+                start, (position, cells) = position, self._quoted_cells(position)
+                if breaks := len(self.utf8[start:position].splitlines()) - 1:
+                    self._check_quotes(line, cells)
+                    line += breaks
             if any(cells := [cell.strip() for cell in cells]):
                 yield Row(line, cells)
+
+    def _quoted_cells(self, position: int) -> tuple[int, list[str]]:
+        """Where the row that starts at `position` ends, and its cells."""
+        cells, mark = [], self.delimiter.encode()
+        for cell in re.compile(_CELL % (mark, mark)).finditer(self.utf8, position):
+            cells.append(((cell[1] or b"").replace(b'""', b'"') + cell[2]).decode())
+            if not cell[3]:
+                break
+        return cell.end(), cells
 
     def _check_quotes(self, line: int, cells: list[str]) -> None:
         """A stray quote would swallow the following genes into one cell."""
@@ -71,8 +94,8 @@ class Delimited:
                     "so the cell runs on into the next rows. Close or remove it."
                 )
 
-    def table(self, header: Row) -> Table:
-        """The rows below `header`."""
+    def table(self, header: Row, trimmed: bool = False) -> Table:
+        """The rows below `header`. If `trimmed`, a whole line may lack its empty last cells."""
 
         def body() -> Iterator[Row]:
             return dropwhile(lambda row: row.line <= header.line, self.rows())
@@ -82,7 +105,13 @@ class Delimited:
 
         if columns := self._plain_columns(header):
             return Table(self.source, header.cells, columns, line, self.delimiter)
-        return Table.of_rows(self.source, header.cells, body(), self.delimiter)
+        rows = self._padded(body(), len(header.cells)) if trimmed else body()
+        return Table.of_rows(self.source, header.cells, rows, self.delimiter)
+
+    def _padded(self, rows: Iterable[Row], width: int) -> Iterator[Row]:
+        cut = 0 if self.utf8.endswith((b"\n", b"\r")) else len(self.utf8.splitlines())
+        for line, cells in rows:
+            yield Row(line, cells if line == cut else cells + [""] * (width - len(cells)))
 
     def _plain_columns(self, header: Row) -> list[pa.ChunkedArray] | None:
         """Arrow splits many times faster, if every line is a whole row that is to be kept."""

@@ -4,21 +4,59 @@ import gzip
 import os
 import unicodedata
 import zlib
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import TypeAlias
 
 from modstat.errors import ModstatError
 
+FilePath: TypeAlias = str | os.PathLike[str]
 
-def as_path(path: Any) -> Path:
+CHUNK_BYTES = 1 << 24
+MOST_BYTES = 8_000_000_000
+# Tables shrink 3 to 10 times, and single-cell counts up to 100. Small files may shrink further.
+MOST_SHRINKAGE = 250
+SMALL_BYTES = 250_000_000
+
+
+def as_path(path: object) -> Path:
     if not isinstance(path, str | os.PathLike):
         raise ModstatError(
             f"Expected the path of a file, not a {type(path).__name__}. For values that are "
             "already in memory, use ms.Dataset(values, samples=sheet)."
         )
     return Path(path).expanduser()
+
+
+def check_unpacked_size(name: str, unpacked: int, packed: int) -> None:
+    if unpacked > min(max(SMALL_BYTES, MOST_SHRINKAGE * packed), MOST_BYTES):
+        raise ModstatError(
+            f"{name} unpacks to more than the limit of {MOST_SHRINKAGE} times its size, or "
+            f"{MOST_BYTES / 1e9:.0f} GB. If it is a real table and fits in memory, unpack it or "
+            "save it as plain text first."
+        )
+
+
+def chunks(path: Path) -> Iterator[bytes]:
+    """The content, unpacked if it is gzipped."""
+    try:
+        with path.open("rb") as packed:
+            if not packed.peek(2).startswith(b"\x1f\x8b"):
+                yield from iter(lambda: packed.read(CHUNK_BYTES), b"")
+                return
+            with gzip.GzipFile(fileobj=packed) as unpacked:
+                while chunk := unpacked.read(CHUNK_BYTES):
+                    read = packed.tell() if packed.seekable() else MOST_BYTES
+                    check_unpacked_size(path.name, unpacked.tell(), read)
+                    yield chunk
+    except (EOFError, zlib.error, gzip.BadGzipFile) as error:
+        raise ModstatError(
+            f"{path.name} is truncated or damaged ({error}). Download or save it again."
+        ) from error
+    except OSError as error:
+        raise ModstatError(f"Cannot read {path}: {error.strerror}. Check the path.") from error
 
 
 @dataclass(frozen=True)
@@ -29,19 +67,9 @@ class File:
     content: bytes
 
     @classmethod
-    def load(cls, path: Any) -> "File":
-        path = as_path(path)
-        try:
-            content = path.read_bytes()
-            return cls(
-                path.name, gzip.decompress(content) if content[:2] == b"\x1f\x8b" else content
-            )
-        except (EOFError, zlib.error, gzip.BadGzipFile) as error:
-            raise ModstatError(
-                f"{path.name} is truncated or damaged ({error}). Download or save it again."
-            ) from error
-        except OSError as error:
-            raise ModstatError(f"Cannot read {path}: {error.strerror}. Check the path.") from error
+    def load(cls, path: object, name: str | None = None) -> "File":
+        location = as_path(path)
+        return cls(name or location.name, b"".join(chunks(location)))
 
     @property
     def is_workbook(self) -> bool:
@@ -52,23 +80,19 @@ class File:
     def is_parquet(self) -> bool:
         return self.content[:4] == b"PAR1" and not self.content[4:5].decode("latin1").isprintable()
 
+    @property
+    def is_text(self) -> bool:
+        return not self.is_workbook and not self.is_parquet
+
     @cached_property
     def utf8(self) -> bytes:
         """The text, with accents composed so that equal labels compare equal."""
-        from charset_normalizer import from_bytes
+        from bs4 import UnicodeDammit
 
-        # Left to choose among all encodings, it takes "Zürich" in Windows-1252 for Chinese.
-        matches = from_bytes(
-            self.content,
-            cp_isolation=["utf_8", "utf_16", "cp1252"],
-            threshold=float("inf"),
-            preemptive_behaviour=False,
-        )
-        # Its best match for "IFN-γ" in UTF-8 is "IFN-Î³", but valid UTF-8 is never an accident.
-        match = min(matches, key=lambda match: match.encoding != "utf_8", default=None)
-        if match is None or "\0" in str(match)[:4]:
+        text = UnicodeDammit(self.content, user_encodings=["utf-8", "cp1252"]).unicode_markup or ""
+        if "\0" in text[:1000]:
             raise ModstatError(
                 f"{self.name} is not text in UTF-8, UTF-16 or Windows-1252, nor an Excel or "
                 "Parquet file. Save it as CSV in UTF-8."
             )
-        return unicodedata.normalize("NFC", str(match)).encode()
+        return unicodedata.normalize("NFC", text).encode()

@@ -1,153 +1,259 @@
-"""Choosing the reader for a file, and joining a matrix to its sample sheet."""
+"""What quantifiers and search engines write: a description of each format, for the one reader."""
 
 import re
-from collections.abc import Collection
-from dataclasses import dataclass, replace
-from pathlib import Path
-from typing import Any
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
 
-import pandas as pd
-
-from modstat.data.dataset import Dataset
-from modstat.data.intake import as_dataset
 from modstat.errors import ModstatError, listing
-from modstat.io import geo, gsea, maxquant
-from modstat.io.columns import Roles, check_annotation, column_roles, sample_values
 from modstat.io.file import File
-from modstat.io.genes import as_matrix
-from modstat.io.numbers import table_numbers
-from modstat.io.responses import response_sheet, sam_table
-from modstat.io.sheet import as_sheet
-from modstat.io.stored import stored_table
-from modstat.io.table import Table
-
-_ALIGNMENT = re.compile(r"(?:.*[/\\])?(.+?)(?:[._]?Aligned.*|[._]sorted)?\.(?:bam|sam|cram)")
-
-
-def _is_text(file: File) -> bool:
-    return not file.is_workbook and not file.is_parquet
-
-
-def _with_short_names(table: Table, listed: Collection[str], annotation: Collection[str]) -> Table:
-    """featureCounts names a sample by its path, and MaxQuant by a measure; a sheet seldom does."""
-    names = [name if name in annotation else _short_name(name, listed) for name in table.names]
-    return replace(table, names=names)
-
-
-def _spellings(name: str) -> list[str]:
-    match = _ALIGNMENT.fullmatch(name)
-    shorter = [name[match.start(1) :], match[1]] if match else [maxquant.without_measure(name)]
-    return [name, *shorter]
-
-
-def _short_name(name: str, listed: Collection[str]) -> str:
-    return next((spelling for spelling in _spellings(name) if spelling in listed), name)
-
-
-def _with_ids(sheet: pd.DataFrame, wanted: set[str]) -> pd.DataFrame:
-    """A frame read without `index_col` still names its samples, perhaps in another order."""
-    if sheet.index.dtype.kind in "iu":
-        for _, column in sheet.items():
-            ids = pd.Index(column.astype(str)).rename(None)
-            if column.dtype.kind == "O" and ids.is_unique and ids.isin(wanted).sum() > 1:
-                return sheet.set_axis(ids)
-    return sheet
-
-
-def _check_listed(data: Dataset, source: str, sheet: pd.DataFrame, listed: set[str]) -> None:
-    """An unknown column of numbers may be a forgotten sample or annotation: ask which."""
-    unlisted = [name for name in data.samples.index if name not in listed]
-    if len(unlisted) == data.shape[1] and data.genes.index.isin(listed).any():
-        raise ModstatError(
-            f"{source} seems the wrong way round, with a row per sample. Transpose it: "
-            "ms.Dataset(ms.read(matrix).to_frame().T, samples=ms.read_samples(sheet))."
-        )
-    if unlisted:
-        raise ModstatError(
-            f"The columns {listing(unlisted)} of {source} are missing from the sample sheet, "
-            f"whose ids are {listing(sheet.index, 4)}. Add them to the sheet, or if they are not "
-            "samples to analyse, name them in annotation=."
-        )
+from modstat.io.names import name_key, names_ids
+from modstat.io.numbers import is_number
+from modstat.io.table import Row
 
 
 @dataclass(frozen=True)
-class Reader:
-    """The options of one call of `read` or `read_samples`."""
+class Format:
+    """A program's table. Column names are compared without their case and punctuation."""
 
-    annotation: Collection[str] = ()
-    worksheet: str | None = None
-    decimal: str | None = None
-    level_case: str = "error"
+    name: str
+    # The columns that it is known by.
+    signature: tuple[str, ...]
+    # The first of these that the table has holds the ids.
+    ids: tuple[str, ...] = ()
+    # For each measure, best first, a pattern for its columns, in which a space stands for any
+    # punctuation. Its group is the run's name; without one, the file or the row names the run.
+    # Without measures, every column of numbers that is not `annotation` is a sample.
+    measures: Mapping[str, str] = field(default_factory=dict)
+    annotation: tuple[str, ...] = ()
+    # In a long table: the column that names the runs, and q-values that a row must pass.
+    runs: str | None = None
+    q_values: tuple[str, ...] = ()
+    # For transcripts: the columns of effective lengths and of abundances.
+    lengths: str | None = None
+    abundance: str | None = None
+    # Whether the first three measures are the unstranded, forward and reverse counts.
+    stranded: bool = False
+    # Whether rows may lack their empty last cells.
+    trimmed: bool = False
+    # Whether a file holds one sample, and whether runs are named by their files' paths.
+    per_sample: bool = False
+    paths: bool = False
+    # Whether it may have decoys and contaminants.
+    proteins: bool = False
 
-    def sheet(self, file: File, wanted: Collection[str] = ()) -> pd.DataFrame:
-        if _is_text(file) and gsea.is_cls(file):
-            return gsea.read_cls(file)
-        if _is_text(file) and geo.is_geo(file):
-            table = geo.geo_sheet(file)
-            return as_sheet(table, wanted or set(table.text(0)), self.level_case, ".")
-        table = stored_table(file, self.worksheet, wanted)
-        return as_sheet(table, wanted, self.level_case, self.decimal)
+    def columns(self, names: Sequence[str], measure: str) -> dict[int, str]:
+        """The positions of a measure's columns, with the name of each one's run, if it has one."""
+        pattern = re.compile(self.measures[measure].replace(" ", r"[\W_]+"), re.IGNORECASE)
+        matches = enumerate(map(pattern.fullmatch, names))
+        return {i: "".join(match.groups("")) for i, match in matches if match}
 
-    def matrix(self, file: File, samples: Any) -> Dataset:
-        if _is_text(file) and geo.is_geo(file):
-            table, sheet = geo.geo_table(file), self.sheet(file)
-            columns = [i for i, name in enumerate(table.names) if name in sheet.index]
-            return self._joined(as_dataset(self._declared(table, columns), sheet), samples)
-        if _is_text(file) and gsea.is_gct(file):
-            table, first, described = gsea.read_gct(file)
-            data = self._declared(table, list(range(first, len(table.names))))
-            if described is not None:
-                data = as_dataset(data, as_sheet(described, table.names, self.level_case))
-            return self._joined(data, samples)
-        table = stored_table(file, self.worksheet)
-        if (coded := sam_table(table)) is not None:
-            sheet = response_sheet(coded)
-            data = self._declared(coded, list(range(2, len(coded.names))), sheet.index)
-            return self._joined(as_dataset(data, sheet), samples)
-        return self._plain(table, samples)
+    def offered(self, names: Sequence[str]) -> list[str]:
+        return [measure for measure in self.measures if self.columns(names, measure)]
 
-    def h5ad(self, path: Path, samples: Any, layer: str | None) -> Dataset:
-        try:
-            import anndata
-        except ImportError as error:
-            raise ModstatError(
-                f"Reading {path.name} needs the anndata package: pip install anndata."
-            ) from error
-        try:
-            stored = anndata.read_h5ad(path)
-        except (OSError, KeyError, TypeError) as error:
-            raise ModstatError(f"Cannot read {path} as AnnData: {error}. Check it.") from error
-        return self._joined(as_dataset(stored, layer=layer), samples)
 
-    def _given_sheet(self, samples: Any, wanted: Collection[str]) -> pd.DataFrame | None:
-        if samples is None or isinstance(samples, pd.DataFrame):
-            return samples
-        return Reader(decimal=self.decimal, level_case=self.level_case).sheet(
-            File.load(samples), wanted
+def _named(*columns: str) -> dict[str, str]:
+    """Measures that are one column each."""
+    return {name: re.sub(r"[\W_]+", " ", name) for name in columns}
+
+
+def _affixed(*measures: str) -> dict[str, str]:
+    """Measures whose name stands before or after that of the run."""
+    return {name: rf"(?:{name})s? (.+)|(.+?) (?:(?:raw|read) )?(?:{name})s?" for name in measures}
+
+
+_LFQ = {"LFQ intensity": "LFQ intensity (.+)"}
+_MAXQUANT = {
+    **_LFQ,
+    # With experiments, a channel without one is the total. Then "Intensity" is a whole mixture's.
+    "Reporter intensity corrected": r"Reporter intensity corrected (\d+ .+)",
+    "Reporter intensity corrected total": r"Reporter intensity corrected (\d+)",
+    "Reporter intensity": r"Reporter intensity (\d+ .+)",
+    "Reporter intensity total": r"Reporter intensity (\d+)",
+    "Intensity": "Intensity (.+)",
+    "iBAQ": "iBAQ (?!peptides$)(.+)",
+}
+_SILAC = {
+    **_LFQ,
+    "Intensity": "Intensity ([LMH] .+)",
+    "Intensity total": "Intensity ([LMH])",
+    "iBAQ": "iBAQ ([LMH] .+)",
+    **{
+        f"Ratio {top}/{bottom}{kind}": rf"Ratio {top} {bottom}{kind} {run}"
+        for top, bottom in ("HL", "ML", "HM")
+        for kind, run in (
+            (" normalized", "(.+)"),
+            ("", "(?!normalized|variability|count|iso count|type|shift|significance)(.+)"),
         )
+    },
+}
+_FRAGPIPE_RUN = r"(?!(?:.* )?(?:Unique|Total|Razor|MaxLFQ|Combined) {0}$)(.+) {0}"
+_FRAGPIPE = {
+    "MaxLFQ Intensity": "(.+) MaxLFQ Intensity",
+    "Intensity": _FRAGPIPE_RUN.format("Intensity"),
+    "Spectral Count": _FRAGPIPE_RUN.format("Spectral Count"),
+}
+_FILE_AND_CHANNEL = r"(F\d+)(?:( )(\d{3}(?:[NC]D?)?|Light|Medium|Heavy))?(?: .*)?"
+_DISCOVERER = {
+    "Abundances Normalized": f"Abundances Normalized {_FILE_AND_CHANNEL}",
+    "Abundance": f"Abundance {_FILE_AND_CHANNEL}",
+}
+_PIVOTED = r"X?\W\d+\W (.+) {}\W?"
+_BARE = "unnamed count"
+_STRANDS = ("unstranded", "forward", "reverse")
 
-    def _joined(self, data: Dataset, samples: Any) -> Dataset:
-        return as_dataset(data, self._given_sheet(samples, set(data.samples.index)))
+_DIANN = Format(
+    "DIA-NN",
+    (),
+    ids=("Precursor.Id", "Protein.Group", "Genes"),
+    annotation=(
+        *("Protein.Group", "Protein.Ids", "Protein.Names", "Genes", "First.Protein.Description"),
+        *("N.Sequences", "N.Proteotypic.Sequences", "Proteotypic", "Precursor.Charge"),
+    ),
+    trimmed=True,
+    paths=True,
+    proteins=True,
+)
 
-    def _declared(self, table: Table, columns: list[int], ids: pd.Index | None = None) -> Dataset:
-        """A matrix whose format says which columns are samples."""
-        check_annotation(table, self.annotation)
-        columns = [column for column in columns if table.names[column] not in self.annotation]
-        numbers = table_numbers(table, columns, self.decimal)
-        samples = {column: sample_values(table, column, numbers[column]) for column in columns}
-        others = [column for column in range(1, len(table.names)) if column not in samples]
-        return as_matrix(table, Roles(0, others, samples), ids)
 
-    def _plain(self, table: Table, samples: Any) -> Dataset:
-        wanted = {spelling for name in table.names if name for spelling in _spellings(name)}
-        sheet = self._given_sheet(samples, wanted)
-        if isinstance(samples, pd.DataFrame):
-            sheet = _with_ids(samples, wanted)
-        has_ids = sheet is not None and sheet.index.dtype.kind not in "iu"
-        listed = set(sheet.index.map(str)) - {""} if sheet is not None and has_ids else set()
-        annotation = [*self.annotation, *maxquant.other_columns(table.names, listed)]
-        table = _with_short_names(table, listed, annotation)
-        data = as_matrix(table, column_roles(table, listed, annotation, self.decimal))
-        if listed:
-            _check_listed(data, table.source, sheet, listed)
-        return as_dataset(data, sheet)
+_proteins = partial(Format, proteins=True)
+_sample = partial(Format, per_sample=True)
+
+
+def _spectronaut(ids: str, measure: str) -> list[Format]:
+    """The long and the pivoted report of one level."""
+    column = re.sub(r"[\W_]+", " ", measure).strip()
+    long = _proteins("Spectronaut", (ids, "R.FileName"), (ids,), {measure: rf"{column}\W?"})
+    pivoted = replace(
+        long, signature=(ids,), measures={measure: _PIVOTED.format(column)}, paths=True
+    )
+    return [replace(long, runs="R.FileName"), pivoted]
+
+
+_GROUPS, _PEPTIDES = ("Majority protein IDs",), ("Sequence", "Proteins", "Unique (Groups)")
+
+# The first that fits is taken.
+FORMATS = (
+    _sample(
+        "Salmon",
+        ("Name", "EffectiveLength", "TPM"),
+        ("Name",),
+        _named("NumReads", "TPM"),
+        lengths="EffectiveLength",
+        abundance="TPM",
+    ),
+    _sample(
+        "kallisto",
+        ("target_id", "eff_length", "tpm"),
+        ("target_id",),
+        _named("est_counts", "tpm"),
+        lengths="eff_length",
+        abundance="tpm",
+    ),
+    _sample(
+        "RSEM",
+        ("gene_id", "effective_length", "TPM"),
+        ("transcript_id", "gene_id"),
+        _named("expected_count", "TPM", "FPKM"),
+        lengths="effective_length",
+        abundance="TPM",
+    ),
+    _sample("STAR", ("gene", *_STRANDS), ("gene",), _named(*_STRANDS), stranded=True),
+    _sample(
+        "STAR",  # As the Genomic Data Commons gives it.
+        ("gene_id", "unstranded", "stranded_first", "stranded_second"),
+        ("gene_id",),
+        dict(zip(_STRANDS, ("unstranded", "stranded first", "stranded second"), strict=True))
+        | _named("tpm_unstranded", "fpkm_unstranded"),
+        stranded=True,
+    ),
+    # Ids and counts without a header, as HTSeq writes them.
+    _sample("", (_BARE,), ("gene",), {"count": _BARE}),
+    Format("featureCounts", ("Chr", "Start", "End", "Strand", "Length"), ("Geneid",), paths=True),
+    _proteins("MaxQuant", (*_GROUPS, "Ratio H/L"), ("Protein IDs", *_GROUPS), _SILAC),
+    _proteins("MaxQuant", _GROUPS, ("Protein IDs", *_GROUPS), _MAXQUANT),
+    _proteins("MaxQuant", (*_PEPTIDES, "Ratio H/L"), ("Sequence",), _SILAC),
+    _proteins("MaxQuant", _PEPTIDES, ("Sequence",), _MAXQUANT),
+    _proteins(
+        "FragPipe",
+        ("Protein", "Protein ID"),
+        ("Modified Sequence", "Peptide Sequence", "Sequence", "Protein"),
+        _FRAGPIPE,
+    ),
+    _proteins(
+        "Proteome Discoverer", (), ("Annotated Sequence", "Sequence", "Accession"), _DISCOVERER
+    ),
+    _proteins(
+        "DIA-NN",
+        ("Run",),
+        ("Protein.Group",),
+        _named("PG.MaxLFQ"),
+        runs="Run",
+        q_values=("Q.Value", "PG.Q.Value", "Global.PG.Q.Value"),
+    ),
+    replace(_DIANN, signature=("Protein.Group", "Protein.Names", "Genes")),
+    replace(_DIANN, signature=("Genes", "N.Proteotypic.Sequences")),
+    *_spectronaut("PG.ProteinGroups", "PG.Quantity"),
+    *_spectronaut("PG.ProteinAccessions", "PG.Quantity"),
+    *_spectronaut("PEP.StrippedSequence", "PEP.Quantity"),
+    *_spectronaut("EG.PrecursorId", "EG.TotalQuantity (Settings)"),
+)
+# Any other table with several measures of each sample, such as a_count and a_TPM.
+MEASURED = Format("", (), measures=_affixed("count", "TPM", "FPKM", "RPKM", "CPM", "Intensity"))
+
+# Rows that are no finding: the columns that flag them, and what their protein's id starts with.
+MARKS = {
+    "decoy": (("Reverse", "Decoy", "EG.IsDecoy"), "REV__|rev_|DECOY_"),
+    "contaminant": (("Potential contaminant", "Contaminant"), "CON__|contam_|Cont_|cRAP"),
+    "site_only": (("Only identified by site",), None),
+}
+PROTEIN_COLUMNS = ("Protein.Group", "PG.ProteinGroups", "Protein")
+
+
+def position_of(names: Sequence[str], *wanted: str) -> int | None:
+    """Where the first of the `wanted` columns that a table has stands."""
+    keys = [name_key(name) for name in names]
+    return next((keys.index(key) for key in map(name_key, wanted) if key in keys), None)
+
+
+def format_of(names: Sequence[str]) -> Format | None:
+    keys = set(map(name_key, names))
+    for known in FORMATS:
+        if (
+            keys.issuperset(map(name_key, known.signature))
+            and not keys.isdisjoint(map(name_key, known.ids))
+            and (not known.measures or known.offered(names))
+        ):
+            return known
+    return None
+
+
+def chosen_measure(source: str, offered: list[str], measure: str) -> str:
+    for name in offered:
+        if name_key(name).removesuffix("s") == name_key(measure).removesuffix("s"):
+            return name
+    raise ModstatError(
+        f"{source} has no measure {measure!r}. "
+        + (f"Use one of {listing(offered, 20)}." if offered else "Leave measure= out.")
+    )
+
+
+_HTSEQ_END = re.compile(rb'[\r\n]"?(__)?alignment_not_unique\b')
+
+
+def implied_header(file: File, first: Row, bare: bool) -> Row | None:
+    """The names for a file that starts with data, as those of STAR and HTSeq do."""
+    ids, *cells = first.filled
+    if not cells or not is_number(cells[-1]) or not ids or names_ids(ids):
+        return None
+    if ids == "N_unmapped" and len(cells) == len(_STRANDS):
+        return Row(first.line - 1, ["gene", *_STRANDS])
+    if not (bare or _HTSEQ_END.search(file.utf8[-1000:])):
+        return None
+    if sum(map(is_number, cells)) > 1:
+        raise ModstatError(
+            f"{file.name} has several columns of numbers, but no header. Add a row of names, "
+            "which starts with 'gene'."
+        )
+    described = ["name", *(f"attribute {i}" for i in range(2, len(cells)))][: len(cells) - 1]
+    return Row(first.line - 1, ["gene", *described, _BARE])

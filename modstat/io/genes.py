@@ -11,6 +11,7 @@ from modstat.arrays import Floats, Mask
 from modstat.data.dataset import Dataset
 from modstat.errors import ModstatError, listing, warn
 from modstat.io.columns import Roles
+from modstat.io.formats import MARKS, PROTEIN_COLUMNS, position_of
 from modstat.io.names import TOTALS, may_name_total, names_ids
 from modstat.io.numbers import column_numbers, is_total
 from modstat.io.sheet import plain_numbers
@@ -55,8 +56,10 @@ def _gene_rows(source: str, ids: pa.ChunkedArray, values: Floats) -> Mask:
     return is_gene
 
 
-def _annotation(table: Table, column: int) -> np.ndarray:
+def annotation_column(table: Table, column: int) -> np.ndarray:
     """Measures such as the length become numbers. Ids stay as typed, as in gene set files."""
+    if pa.types.is_dictionary(table.columns[column].type):
+        return table.columns[column].to_pandas().array
     if not names_ids(table.names[column]):
         numbers = plain_numbers(table.trimmed(column), column_numbers(table, column, "."))
         if numbers is not None:
@@ -71,7 +74,7 @@ def _gene_table(table: Table, roles: Roles, values: Floats) -> tuple[pd.DataFram
         _warn_of_dates(table.source, ids)
         index = pd.Index(ids.to_numpy(), name=table.names[roles.ids] or None)
         is_gene = _gene_rows(table.source, ids, values)
-    genes = pd.DataFrame({i: _annotation(table, i) for i in roles.annotation}, index)
+    genes = pd.DataFrame({i: annotation_column(table, i) for i in roles.annotation}, index)
     names = [table.names[i] or f"column_{i + 1}" for i in roles.annotation]
     return genes.set_axis(names, axis=1), is_gene
 
@@ -88,3 +91,24 @@ def as_matrix(table: Table, roles: Roles, sample_ids: pd.Index | None = None) ->
         sample_ids = pd.Index([table.names[column] for column in roles.samples])
     frame = pd.DataFrame(np.ascontiguousarray(values), genes.index, sample_ids, copy=False)
     return Dataset(frame, genes=genes)
+
+
+def with_marks(data: Dataset, drop: bool = False) -> Dataset:
+    """With a flag for each kind of row that is no finding, or without those rows."""
+    genes, names = data.genes, list(map(str, data.genes.columns))
+    protein = position_of(names, *PROTEIN_COLUMNS)
+    proteins = (genes.index if protein is None else pd.Index(genes.iloc[:, protein])).astype(str)
+    flags = {}
+    for kind, (columns, prefix) in MARKS.items():
+        column = position_of(names, *columns)
+        flag = np.asarray(proteins.str.match(prefix or "(?!)"), dtype=bool)
+        if column is not None:
+            flag |= genes.iloc[:, column].astype(str).str.casefold().isin(("+", "true")).to_numpy()
+        if prefix or column is not None:
+            flags[kind] = flag
+    marked = np.logical_or.reduce(list(flags.values()))
+    if drop:
+        kept = data[~marked]
+        kept.note(f"Left out {marked.sum():,} decoys and contaminants")
+        return kept
+    return Dataset.assemble(data.matrix, genes.assign(**flags), data.samples, data.record)

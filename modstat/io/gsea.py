@@ -1,11 +1,14 @@
 """The formats of GSEA and GenePattern: GCT matrices, CLS classes and GMT gene sets."""
 
 import re
+from dataclasses import replace
 from itertools import islice
 
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 
-from modstat.errors import ModstatError, listing
+from modstat.errors import ModstatError, listing, warn
 from modstat.io.delimited import Delimited
 from modstat.io.file import File
 from modstat.io.numbers import is_number
@@ -13,7 +16,9 @@ from modstat.io.sheet import sheet_table
 from modstat.io.table import Row, Table
 
 _GCT = re.compile(rb'\s*"?#1\.[23]"?[\s,;]*[\r\n]')
-_CLS = re.compile(rb"\s*(#numeric|\d+[ \t]+\d+[ \t]+1\s+#)")
+_CLS = re.compile(rb"\s*(#[ \t]*numeric\s+#|\d+[ \t]+\d+[ \t]+1\s+#)", re.IGNORECASE)
+# In version 1.3, this marks missing annotation.
+_GCT_MISSING = ("-666", "-666.0")
 
 
 def is_gct(file: File) -> bool:
@@ -35,9 +40,17 @@ def _gct_sizes(source: str, rows: list[Row]) -> list[int]:
     return [*map(int, sizes), 1, 0][:4]
 
 
+def _without_missing_marks(table: Table, annotation: range) -> Table:
+    columns = list(table.columns)
+    for column in annotation:
+        cells = table.trimmed(column)
+        columns[column] = pc.if_else(pc.is_in(cells, pa.array(_GCT_MISSING)), "", cells)
+    return replace(table, columns=columns)
+
+
 def read_gct(file: File) -> tuple[Table, int, Table | None]:
     """The table, the position of its first sample, and the sheet that version 1.3 may hold."""
-    text = Delimited(file.name, file.utf8).with_own_delimiter()
+    text = Delimited(file.name, file.utf8).in_own_dialect()
     opening = list(islice(text.rows(), 3))
     n_genes, n_samples, n_annotation, n_described = _gct_sizes(file.name, opening)
     names, first = opening[2].filled, n_annotation + 1
@@ -54,9 +67,11 @@ def read_gct(file: File) -> tuple[Table, int, Table | None]:
             f"{len(table):,} follow. If the file is truncated, get it again; otherwise correct "
             "the number."
         )
+    if "1.3" in opening[0].cells[0]:
+        table = _without_missing_marks(table, range(1, first))
     if not described:
         return table, first, None
-    facts = Table.of_rows(file.name, names, described)
+    facts = _without_missing_marks(Table.of_rows(file.name, names, described), range(1, len(names)))
     cells = zip(*(facts.text(column) for column in range(first, len(names))), strict=True)
     columns = {"": names[first:], **dict(zip(facts.text(0), cells, strict=True))}
     return table, first, sheet_table(file.name, columns, described[0].line)
@@ -84,12 +99,17 @@ def _class_names(source: str, names: list[str], labels: list[str]) -> dict[str, 
     by_name = {name.casefold(): name for name in names}
     if all(label.casefold() in by_name for label in found):
         return {label: by_name[label.casefold()] for label in found}
-    in_order = not all(map(str.isdecimal, found)) or found == sorted(found, key=int)
-    if len(found) != len(names) or set(found) & set(names) or not in_order:
+    if len(found) != len(names) or set(found) & set(names):
         raise ModstatError(
             f"In {source}, it is not clear which of the labels {listing(found)} on line 3 stands "
             f"for which of the classes {listing(names)} on line 2. Write the class names "
             "themselves as the labels."
+        )
+    if all(map(str.isdecimal, found)) and found != sorted(found, key=int):
+        warn(
+            f"In {source}, the labels {listing(found)} are read as {listing(names)}, by their "
+            "order of appearance, as GSEA does. GenePattern would count the classes from 0: if "
+            "that is meant, write the class names themselves as the labels."
         )
     return dict(zip(found, names, strict=True))
 
@@ -97,7 +117,7 @@ def _class_names(source: str, names: list[str], labels: list[str]) -> dict[str, 
 def read_cls(file: File) -> pd.DataFrame:
     """A sheet without ids, to be matched by position."""
     first, *rest = [line.strip() for line in file.utf8.decode().splitlines() if line.strip()]
-    if first.startswith("#numeric"):
+    if first.startswith("#"):
         return _numeric_cls(file.name, rest)
     n_samples, n_classes = map(int, first.split()[:2])
     names, labels = "".join(rest[:1]).lstrip("#").split(), " ".join(rest[1:]).split()

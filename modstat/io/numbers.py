@@ -15,7 +15,8 @@ from modstat.io.table import Table
 EXCEL_ERRORS = ("#N/A", "#NUM!", "#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NULL!")
 MISSING_LABELS = ("", "NA", "N/A", "n/a", "<NA>", "NaN", "nan", *EXCEL_ERRORS)
 # Among labels these are words: a null genotype, or no treatment.
-MISSING_NUMBERS = (*MISSING_LABELS, "null", "NULL", "Null", "None", "na", "NAN")
+# Spectronaut writes "Filtered".
+MISSING_NUMBERS = (*MISSING_LABELS, "null", "NULL", "Null", "None", "na", "NAN", "Filtered")
 
 _NUMBER = r"^[+-]?(([0-9]+[{0}]?[0-9]*|[{0}][0-9]+)([eE][+-]?[0-9]+)?|(?i:inf|infinity))$"
 _ANY_NUMBER = re.compile(_NUMBER.format(".,"))
@@ -74,7 +75,11 @@ def _with_marks_swapped(cells: pa.ChunkedArray) -> pa.ChunkedArray:
 
 
 def column_numbers(table: Table, column: int, decimal: str) -> Numbers:
-    cells = table.columns[column] if decimal == "." else _with_marks_swapped(table.columns[column])
+    cells = table.columns[column]
+    if pa.types.is_boolean(cells.type):  # Flags would pass for a sample of 0 and 1.
+        cells = cells.cast(pa.string())
+    if decimal == ",":
+        cells = _with_marks_swapped(cells)
     if (values := _try_floats(cells)) is not None:
         return Numbers(values)
     cells = _present(cells)
@@ -92,9 +97,13 @@ def _check_not_thousands(table: Table, numbers: dict[int, Numbers], mark: str) -
     bare = False
     for column, (values, text) in numbers.items():
         if text is None and (fractional := values > np.floor(values)).any():
-            cells = _present(table.columns[column])
-            if not pc.all(pc.match_substring_regex(cells, _THOUSANDS.format(mark))).as_py():
-                return
+            for part in (table.columns[column][:PROBED_ROWS], table.columns[column]):
+                cells = _present(part)
+                if (
+                    pc.all(pc.match_substring_regex(cells, _THOUSANDS.format(mark))).as_py()
+                    is False
+                ):
+                    return
             first = first or (int(np.argmax(fractional)), column)
             bare = bare or not pc.all(pc.match_substring(cells, mark)).as_py()
     # Three decimals throughout are ordinary, if the mark is the usual one beside the separator.

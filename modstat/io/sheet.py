@@ -1,14 +1,20 @@
 """Sample sheets: which column holds the ids, and which hold numbers, flags or labels."""
 
+import re
 import unicodedata
 from collections import Counter, defaultdict
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from modstat.arrays import Floats
+from modstat.data.align import find_ids
+from modstat.data.ids import is_positional
 from modstat.errors import ModstatError, listing, warn
 from modstat.io.names import TOTALS, names_ids
 from modstat.io.numbers import MISSING_LABELS, Numbers, table_numbers
@@ -64,11 +70,22 @@ def _warn_of_stray_text(table: Table, column: int, numbers: Numbers) -> None:
         )
 
 
+def _are_codes(cells: np.ndarray, values: Floats) -> bool:
+    """Whether labels that differ would become one number, as animals 1.1 and 1.10 would.
+
+    A whole number with empty decimals, 5.0 beside 5, is only a measurement typed in two ways.
+    """
+    seen = ~np.isnan(values)
+    spellings = {re.sub(r"^\+|[.,]0*$", "", cell) for cell in cells[seen]}
+    return len(spellings) > len(set(values[seen]))
+
+
 def _typed(table: Table, column: int, numbers: Numbers, level_case: str) -> np.ndarray | list:
-    if (values := plain_numbers(table.trimmed(column), numbers)) is not None:
+    cells = table.text(column)
+    values = plain_numbers(table.trimmed(column), numbers)
+    if values is not None and not _are_codes(cells, numbers.values):
         return values
     _warn_of_stray_text(table, column, numbers)
-    cells = table.text(column)
     labels = [cell for cell in cells if cell not in MISSING_LABELS]
     levels: Mapping[str, object]
     if {label.casefold() for label in labels} <= {"true", "false"}:
@@ -78,13 +95,13 @@ def _typed(table: Table, column: int, numbers: Numbers, level_case: str) -> np.n
     return [levels.get(cell, np.nan) for cell in cells]
 
 
-def _id_column(table: Table, columns: list[int], wanted: Collection[str]) -> int:
-    """The column that names the most `wanted` samples, or else the likeliest by its name."""
+def _likeliest_ids(table: Table, columns: list[int]) -> int:
+    """With no matrix to go by: a column named like "sample" or "id", or else the first."""
 
-    def merit(column: int) -> tuple[int, bool, bool]:
-        cells, name = set(table.text(column)), table.names[column]
-        holds_ids = names_ids(name) and len(cells) == len(table)
-        return len(cells.intersection(wanted)), holds_ids and "sample" in name.lower(), holds_ids
+    def merit(column: int) -> tuple[bool, bool]:
+        name = table.names[column]
+        holds_ids = names_ids(name) and len(set(table.text(column))) == len(table)
+        return holds_ids and "sample" in name.lower(), holds_ids
 
     return max(columns, key=merit)
 
@@ -98,21 +115,81 @@ def _sample_rows(table: Table, ids: int) -> Table:
     return table.select(is_sample)
 
 
-def as_sheet(
-    table: Table, wanted: Collection[str], level_case: str, decimal: str | None = None
-) -> pd.DataFrame:
-    """The sheet, indexed by sample id. `wanted` are the ids that a matrix has, if one is known."""
+def _named_columns(table: Table) -> dict[int, str]:
     if not len(table):
         raise ModstatError(f"{table.source} has a header but no samples. Give a row per sample.")
-    columns = [i for i in range(len(table.names)) if not table.is_blank(i)]
-    names = {i: table.names[i] or f"column_{i + 1}" for i in columns}
+    used = [i for i in range(len(table.names)) if not table.is_blank(i)]
+    names = {i: table.names[i] or f"column_{i + 1}" for i in used}
     if repeated := [name for name, count in Counter(names.values()).items() if count > 1]:
         raise ModstatError(f"{table.source} has several columns {listing(repeated)}. Rename them.")
-    ids = _id_column(table, columns, wanted)
-    columns.remove(ids)
-    table = _sample_rows(table, ids)
-    typed = {
-        names[column]: _typed(table, column, numbers, level_case)
-        for column, numbers in table_numbers(table, columns, decimal).items()
-    }
-    return pd.DataFrame(typed, pd.Index(table.text(ids), name=table.names[ids] or None))
+    return names
+
+
+@dataclass(frozen=True)
+class SheetFile:
+    """A sample sheet as its file has it. The ids are found before the rest is typed."""
+
+    table: Table
+    level_case: str = "error"
+    decimal: str | None = None
+    # The column of ids, if the format has one.
+    ids: int | None = None
+
+    @cached_property
+    def text(self) -> pd.DataFrame:
+        names = _named_columns(self.table)
+        return pd.DataFrame({name: self.table.text(i) for i, name in names.items()})
+
+    def indexed(self) -> pd.DataFrame:
+        """The sheet, indexed by the column that is most like ids."""
+        columns = list(_named_columns(self.table))
+        return self._frame(_likeliest_ids(self.table, columns) if self.ids is None else self.ids)
+
+    def for_samples(self, ids: pd.Index) -> pd.DataFrame:
+        """The sheet with a row per sample, indexed by the column that holds `ids`, if one does."""
+        match = None if is_positional(ids) else find_ids(self.text, ids, self.table.source)
+        if match is None:
+            return self.indexed() if is_positional(ids) else self._frame(None)
+        if match.column is None:
+            return replace(self, table=self.table.transposed())._frame(0)
+        return self._frame(list(_named_columns(self.table))[match.column])
+
+    def _frame(self, ids: int | None) -> pd.DataFrame:
+        names = {i: name for i, name in _named_columns(self.table).items() if i != ids}
+        table, index = self.table, pd.RangeIndex(len(self.table))
+        if ids is not None:
+            table = _sample_rows(table, ids)
+            index = pd.Index(table.text(ids), name=table.names[ids] or None)
+        if table.has_types:
+            typed = {name: table.columns[i].to_pandas().array for i, name in names.items()}
+        else:
+            typed = {
+                names[column]: _typed(table, column, numbers, self.level_case)
+                for column, numbers in table_numbers(table, list(names), self.decimal).items()
+            }
+        return pd.DataFrame(typed, index)
+
+
+def listed_in(sheet: SheetFile | pd.DataFrame | None, names: Iterable[str]) -> dict[str, str]:
+    """Those of `names` that the sheet has as sample ids, with the sheet's spelling of each."""
+    ids = pd.Index(list(dict.fromkeys(filter(None, names))), dtype=object)
+    if sheet is None or not len(ids):
+        return {}
+    frame = sheet.text if isinstance(sheet, SheetFile) else sheet
+    try:
+        match = find_ids(frame, ids, "the sample sheet")
+    except ModstatError:  # If the doubt holds for the true samples, their join reports it.
+        return {}
+    pairs = zip(match.owners, match.texts, strict=True) if match else ()
+    return {ids[owner]: text for owner, text in pairs if owner >= 0}
+
+
+def best_naming(sheet: SheetFile | pd.DataFrame | None, namings: list[list[str]]) -> list[str]:
+    """Of several ways to name the samples, the one that the sheet uses, or else the first."""
+
+    def merit(names: list[str]) -> tuple[bool, int, int]:
+        listed = listed_in(sheet, names)
+        is_usable = all(names) and len(set(names)) == len(names)
+        return is_usable, len(listed), sum(name == text for name, text in listed.items())
+
+    return max(namings, key=merit)

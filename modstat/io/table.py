@@ -44,6 +44,7 @@ class Table:
     # The line on which a row stands.
     line: Callable[[int], int]
     delimiter: str = ""
+    has_types: bool = False
 
     @classmethod
     def of_rows(
@@ -67,6 +68,12 @@ class Table:
         kept = np.flatnonzero(rows)
         columns = [column.take(kept) for column in self.columns]
         return replace(self, columns=columns, line=lambda row: self.line(int(kept[row])))
+
+    def transposed(self) -> "Table":
+        """The first column becomes the header, and the header the first column."""
+        rows = zip(*(self.text(column) for column in range(1, len(self.names))), strict=True)
+        columns = [pa.chunked_array([cells], pa.string()) for cells in (self.names[1:], *rows)]
+        return Table(self.source, ["", *self.text(0)], columns, lambda _: self.line(0))
 
     def is_blank(self, column: int) -> bool:
         return not self.names[column] and not any(self.text(column))

@@ -1,5 +1,6 @@
 """Which columns are samples, and which rows are genes."""
 
+import numpy as np
 import pandas as pd
 import pytest
 
@@ -18,7 +19,7 @@ def test_feature_counts(saved):
     assert data.values.tolist() == [[5, 0], [7, 11]]
     assert data.genes.columns.tolist() == ["Chr", "Start", "End", "Strand", "Length"]
     assert data.genes["Length"].tolist() == [801, 401]
-    assert data.samples.index[0] == "bam/a.bam"
+    assert data.samples.index.tolist() == ["a", "b"]
 
 
 def test_a_gene_with_very_many_exons(saved):
@@ -29,7 +30,7 @@ def test_a_gene_with_very_many_exons(saved):
 def test_a_sheet_may_name_alignments_without_their_path(saved):
     sheet = saved("sample,group\nb,y\na.bam,x\n", "sheet.csv")
     data = ms.read(saved(FEATURE_COUNTS), sheet)
-    assert data.samples["group"].to_dict() == {"a.bam": "x", "b": "y"}
+    assert data.samples["group"].to_dict() == {"a": "x", "b": "y"}
 
 
 @pytest.mark.parametrize(
@@ -150,3 +151,67 @@ def test_a_sample_of_miswritten_numbers_is_not_taken_for_annotation(saved, cells
 def test_a_frame_that_names_alignments_in_a_column_is_joined_by_id(saved):
     sheet = pd.DataFrame({"sample": ["b", "a"], "group": ["y", "x"]})
     assert ms.read(saved(FEATURE_COUNTS), sheet).samples["group"].to_dict() == {"a": "x", "b": "y"}
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        '"","X","gene","s1"\n"1",1,"G1",5\n"2",2,"G2",6\n',
+        '"","X","gene","s1"\n"1",3,"G1",5\n"2",8,"G2",6\n',
+        '"","gene","s1"\n"8","G1",5\n"3","G2",6\n',
+        "...1,gene,s1\n3,G1,5\n8,G2,6\n",
+    ],
+)
+def test_the_row_numbers_of_r_are_neither_ids_nor_samples(saved, text):
+    assert ms.read(saved(text)).to_frame().to_dict() == {"s1": {"G1": 5, "G2": 6}}
+
+
+def test_entrez_ids_as_row_names_stay_the_ids(saved):
+    data = ms.read(saved(",symbol,s1\n7157,TP53,5\n100287102,DDX11L1,6\n"))
+    assert data.genes.index.tolist() == ["7157", "100287102"]
+
+
+def test_samples_called_x_and_y(saved):
+    assert ms.read(saved(",X,Y\ng1,1,2\ng2,2,4\n")).shape == (2, 2)
+
+
+def test_a_column_named_like_annotation_is_in_doubt(saved):
+    path = saved("symbol,ncbi_gene,a1,a2\nAAA,90001,1,2\nBBB,90002,3,4\n")
+    with pytest.raises(ms.ModstatError, match=r"'ncbi_gene' .* do not look like samples"):
+        ms.read(path)
+    assert ms.read(path, annotation="ncbi_gene").shape == (2, 2)
+    assert ms.read(path, pd.DataFrame(index=["ncbi_gene", "a1", "a2"])).shape == (2, 3)
+
+
+@pytest.mark.parametrize("kind", ["unrelated", "whole", "large"])
+def test_a_column_unlike_the_samples_is_in_doubt(saved, kind):
+    rng = np.random.default_rng(0)
+    levels = rng.normal(8, 2, 200)
+    tissues = ["liver", "brain", "lung", "skin"]
+    frame = pd.DataFrame(levels[:, None] + rng.normal(size=(200, 4)), columns=tissues)
+    frame = frame.rename("g{}".format)
+    assert ms.read(saved(frame.to_csv())).shape == (200, 4)
+    odd = {"unrelated": rng.normal(8, 2, 200), "whole": levels.round(), "large": levels * 1e4}
+    with pytest.raises(ms.ModstatError, match=r"The columns 'other' of"):
+        ms.read(saved(frame.assign(other=odd[kind]).to_csv()))
+    # Numbered like the rest, it is a poor sample, which is for the user to find.
+    numbered = frame.assign(other=odd[kind]).set_axis([f"s{i}" for i in range(5)], axis=1)
+    assert ms.read(saved(numbered.to_csv())).shape == (200, 5)
+
+
+def test_several_measures_of_each_sample(saved):
+    path = saved("gene,name,a_count,b_count,a_fpkm,b_fpkm\ng1,A,1,2,0.5,0.25\n")
+    with pytest.raises(ms.ModstatError, match="several measures of each sample: 'count', 'FPKM'"):
+        ms.read(path)
+    assert ms.read(path, measure="counts").to_frame().to_dict("list") == {"a": [1], "b": [2]}
+
+
+def test_a_sheet_that_leaves_samples_out(saved):
+    matrix, sheet = saved("gene,a,b,c\ng1,1,2,3\n"), saved("sample,group\nc,x\na,y\n", "s.csv")
+    for given in (sheet, pd.read_csv(sheet)):
+        with pytest.raises(ms.ModstatError, match='missing_samples="drop"') as error:
+            ms.read(matrix, given)
+        assert "annotation" not in str(error.value)
+        data = ms.read(matrix, given, missing_samples="drop")
+        assert data.to_frame().to_dict("list") == {"a": [1], "c": [3]}
+        assert data.genes.shape[1] == 0

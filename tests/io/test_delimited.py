@@ -150,7 +150,7 @@ def test_bad_files(saved, tmp_path):
     with pytest.raises(ms.ModstatError, match="truncated or damaged"):
         ms.read(saved(gzip.compress(CLEAN.encode())[:-12]))
     with pytest.raises(ms.ModstatError, match="not text"):
-        ms.read(saved(bytes(range(255, -1, -1))))
+        ms.read(saved(bytes(range(256))))
     with pytest.raises(ms.ModstatError, match=r"Cannot read .*absent\.csv"):
         ms.read(tmp_path / "absent.csv")
     with pytest.raises(ms.ModstatError, match=r"ms\.Dataset"):
@@ -194,3 +194,32 @@ def test_a_long_table_with_decimal_commas(saved):
     assert set(data.genes["note"]) == {"kinase, putative"}
     with pytest.raises(ms.ModstatError, match=r"line 1502, column 3 .*'2.5' is not a number"):
         ms.read(saved(text + "last;1,5;2.5;3;\n"))
+
+
+def test_decimal_commas_between_spaces(saved):
+    data = ms.read(saved('"a" "b"\n"G1" 23,71 55,5\n"G2" 7,8571 28,25\n'))
+    assert data.values.tolist() == [[23.71, 55.5], [7.8571, 28.25]]
+
+
+@pytest.mark.parametrize("separator", ["\t", ",", " "])
+@pytest.mark.parametrize("note", ['a 5" end', 'say "hi", x', '5"'])
+def test_quotes_as_write_table_escapes_them(saved, separator, note):
+    escaped = note.replace('"', '\\"')
+    text = f'"gene"|"note"|"a"\n"G1"|"{escaped}"|1\n"G2"|"plain"|2\n'.replace("|", separator)
+    assert ms.read(saved(text)).genes["note"].tolist() == [note, "plain"]
+
+
+def test_a_backslash_that_ends_a_cell(saved):
+    assert ms.read(saved('gene,folder,a\ng,"D:\\raw\\",1\n')).genes["folder"]["g"] == "D:\\raw\\"
+
+
+def test_long_cells_leave_the_limit_of_csv_alone(saved):
+    limit = csv.field_size_limit()
+    assert limit == 131_072
+    assert ms.read(saved(f'gene,exons,a\n# note\ng1,"{"x;" * limit}",1\n')).shape == (1, 1)
+    assert csv.field_size_limit() == limit
+
+
+def test_a_gzip_that_unpacks_to_too_much(saved):
+    with pytest.raises(ms.ModstatError, match="limit of 250 times its size"):
+        ms.read(saved(gzip.compress(b"0" * 10_000_000) * 1000))

@@ -79,3 +79,18 @@ def test_dataset(saved):
 def test_bad_files(saved, text, message):
     with pytest.raises(ms.ModstatError, match=message):
         ms.read(saved(text))
+
+
+SHORT = (
+    '!Series_title\t"demo"\n!Sample_status\t"Public on Jan 01 2010"\t"Public on Jan 01 2010"\n'
+    '!Sample_characteristics_ch1\t"Status: AD"\t"Status: control"\n'
+    '!Sample_data_processing\t"scaled\r"\t"scaled\rand logged"\n'
+    '!series_matrix_table_begin\n"ID_REF"\t"GSM1"\t"GSM2"\n"p1"\t1\t2\n!series_matrix_table_end\n'
+)
+
+
+def test_a_characteristic_named_like_a_field_and_carriage_returns_in_cells(saved):
+    samples = ms.read(saved(SHORT)).samples
+    assert samples["Status"].tolist() == ["AD", "control"]
+    assert samples["geo_status"].tolist() == ["Public on Jan 01 2010"] * 2
+    assert samples["data_processing"].tolist() == ["scaled", "scaled and logged"]

@@ -47,7 +47,7 @@ def test_cls_labels(saved, labels, groups):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ("3 2 1\n# T N\n1 0 0\n", "not clear which"),
+        ("3 2 1\n# T N\n1 0 2\n", "not clear which"),
         ("3 2 1\n# T N\n0 1\n", "declares 3 samples"),
         ("2 2 1\n# T N\n0 1\n", "3 samples, but the sample sheet has 2"),
         ("#numeric\n#age\n1 x 3\n", "numbers below one"),
@@ -58,8 +58,23 @@ def test_bad_cls(saved, text, message):
         ms.read(saved(GCT), saved(text, "m.cls"))
 
 
-def test_numeric_cls(saved):
-    sheet = ms.read_samples(saved("#numeric\n#age\n41 52.5\n#hours\n0\n24\n"))
+def test_cls_numbers_take_the_names_in_order_of_appearance(saved):
+    with pytest.warns(ms.ModstatWarning, match="as GSEA does"):
+        sheet = ms.read_samples(saved("4 2 1\n# T N\n1 1 0 0\n"))
+    assert "".join(sheet["group"]) == "TTNN"
+
+
+def test_gct_1_3_marks_missing_annotation(saved):
+    text = "#1.3\n1\t2\t1\t1\nid\tx\ta\tb\ndose\t-666\t-666\t10\ng\t-666\t-666\t2"
+    data = ms.read(saved(text, "m.gct"))
+    assert data.samples["dose"].isna().tolist() == [True, False]
+    assert data.genes["x"].tolist() == [""]
+    assert data.values.tolist() == [[-666, 2]]
+
+
+@pytest.mark.parametrize("mark", ["#numeric", "# numeric", "#Numeric", "# NUMERIC "])
+def test_numeric_cls(saved, mark):
+    sheet = ms.read_samples(saved(mark + "\n#age\n41 52.5\n#hours\n0\n24\n"))
     assert sheet.to_dict("list") == {"age": [41, 52.5], "hours": [0, 24]}
 
 

@@ -93,3 +93,34 @@ def test_greek_letters_and_signs_in_utf8(saved, levels):
 def test_headings_above_the_column_names(saved):
     sheet = ms.read_samples(saved("Details,,Values\nsample,group,age\na,x,1\nb,y,2\n"))
     assert sheet.to_dict("list") == {"group": ["x", "y"], "age": [1, 2]}
+
+
+@pytest.mark.parametrize("labels", [["1.1", "1.10", "1.2"], ["1E2", "10E1", "3"]])
+def test_labels_that_are_one_number(sheet, labels):
+    assert sheet("id,animal\na,{}\nb,{}\nc,{}\n".format(*labels))["animal"].tolist() == labels
+
+
+def test_a_measurement_typed_in_two_ways(sheet):
+    assert sheet("id,dose\na,5\nb,5.0\nc,0.5\n")["dose"].tolist() == [5, 5, 0.5]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "design,c,b,a\ngroup,y,x,x\nage,3,2,1\n",
+        "sample,fastq_1,group,age\nc,c_L1.fq,y,3\nc,c_L2.fq,y,3\nb,b.fq,x,2\na,a.fq,x,1\n",
+        "file,group,age\nbam/c.bam,y,3\nbam/b.bam,x,2\nbam/a.bam,x,1\n",
+        "name,group,age\nC,y,3\nB,x,2\nA,x,1\n",
+    ],
+)
+def test_a_file_is_joined_as_its_frame_is(saved, text):
+    path = saved(text, "sheet.csv")
+    for given in (path, pd.read_csv(path)):
+        found = ms.read(saved(MATRIX), given).samples
+        assert found[["group", "age"]].to_dict("list") == {"group": list("xxy"), "age": [1, 2, 3]}
+
+
+def test_the_error_quotes_the_nearest_ids(saved):
+    sheet = saved("SampleID,day\nSample1,0\nSample2,1\nSample3,0\n", "sheet.csv")
+    with pytest.raises(ms.ModstatError, match="'SampleID' has 'Sample1'"):
+        ms.read(saved("gene,1,2,3\ng1,5,6,7\n"), sheet)

@@ -101,3 +101,42 @@ def test_the_sample_sheet_is_found_among_the_worksheets(tmp_path):
         pd.DataFrame({"a": [1, 2], "b": [3, 4]}, ["g1", "g2"]).to_excel(book, sheet_name="counts")
         pd.DataFrame({"group": ["y", "x"]}, ["b", "a"]).to_excel(book, sheet_name="design")
     assert ms.read(path, path, worksheet="counts").samples["group"].tolist() == ["x", "y"]
+
+
+def test_numbers_in_the_format_of_dates(saved):
+    days = [datetime.datetime(1906, 11, 4), datetime.datetime(1900, 3, 1)]
+    with pytest.raises(ms.ModstatError, match="reset the cell's format") as error:
+        ms.read(saved([["gene", "a", "b"], ["g1", days[0], 1], ["g2", days[1], 2]], "a.xlsx"))
+    assert "annotation" not in str(error.value)
+
+
+def test_a_stray_cell_far_out(saved):
+    path = saved(ROWS, "matrix.xlsx")
+    book = openpyxl.load_workbook(path)
+    book.create_sheet("other")["A1"] = 1
+    book["other"]["XFD1048576"] = "x"
+    book.save(path)
+    with pytest.raises(ms.ModstatError, match="reaches to XFD1048576"):
+        ms.read(path)
+    book["other"]["XFD1048576"] = None
+    book["other"]["XFD1048576"].number_format = "0.0"
+    book.save(path)
+    assert ms.read(path).shape == (3, 2)
+
+
+def test_parquet_keeps_categories_and_a_named_range(tmp_path):
+    ids = pd.RangeIndex(1, 4, name="sample")
+    sheet = pd.DataFrame(
+        {
+            "group": pd.Categorical(["wt", "ko", "wt"], ["wt", "ko"]),
+            "lot": pd.Categorical([7, 5, 7]),
+            "cage": ["1", "2", "1"],
+        },
+        ids,
+    )
+    sheet.to_parquet(tmp_path / "s.parquet")
+    matrix = pd.DataFrame({"3": [1, 2], "1": [3, 4], "2": [5, 6]}, pd.RangeIndex(2, name="probe"))
+    matrix.assign(plate=pd.Categorical([1, 2])).to_parquet(tmp_path / "m.parquet")
+    data = ms.read(tmp_path / "m.parquet", tmp_path / "s.parquet")
+    pd.testing.assert_frame_equal(data.samples, sheet.loc[[3, 1, 2]].set_axis(["3", "1", "2"]))
+    assert data.genes["plate"].to_dict() == {"0": 1, "1": 2}

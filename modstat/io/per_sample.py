@@ -1,0 +1,209 @@
+"""A file for each sample: finding the files, naming their samples, and making one matrix."""
+
+import glob
+import re
+from collections import Counter
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from modstat.arrays import Floats
+from modstat.errors import ModstatError, listing, warn
+from modstat.io.columns import Roles, column_roles, declared_roles
+from modstat.io.file import FilePath, as_path
+from modstat.io.formats import chosen_measure, format_of, position_of
+from modstat.io.genes import as_matrix
+from modstat.io.table import Table
+
+# The names that quantifiers give their files. RSEM writes two, of which the genes are the usual.
+_KNOWN_FILES = ("quant.sf", "abundance.tsv", "ReadsPerGene.out.tab", ".genes.results")
+_ISOFORMS = ".isoforms.results"
+_TABLES = (".txt", ".tsv", ".csv", ".tab", ".counts", ".count", ".out", ".cnt", "")
+_ENDINGS = re.compile(
+    r"((^|[._-])(quant|abundance|genes|isoforms|results|counts?|htseq|featurecounts?|salmon"
+    r"|kallisto|rsem|star)|_?ReadsPerGene|\.(gz|sf|txt|tsv|csv|tab|out|cnt|xlsx?|parquet))+$",
+    re.IGNORECASE,
+)
+_GEO_PREFIX = re.compile(r"(GSM\d+)[._-](.+)")
+# The share of reads on the genes' own strand. Libraries between these bands are in doubt.
+STRAND_SHARES = {"unstranded": (0.4, 0.6), "forward": (0.8, 1.0), "reverse": (0.0, 0.2)}
+
+
+def _unpacked_name(path: Path) -> str:
+    return path.name.removesuffix(".gz")
+
+
+def _in_folder(folder: Path, others: Collection[Path]) -> list[Path]:
+    files = [
+        Path(name)
+        for depth in ("*", "*/*", "*/*/*")
+        for name in glob.glob(f"{glob.escape(str(folder))}/{depth}")  # noqa: PTH207 No hidden files
+        if Path(name).is_file() and Path(name).resolve() not in others
+    ]
+    for endings in (_KNOWN_FILES, _ISOFORMS):
+        if known := [path for path in files if _unpacked_name(path).endswith(endings)]:
+            return known
+    kinds = {path: Path(_unpacked_name(path)).suffix.lower() for path in files}
+    kinds = {path: kind for path, kind in kinds.items() if kind in _TABLES}
+    if not kinds:
+        return []
+    usual = Counter(kinds.values()).most_common(1)[0][0]
+    if left_out := [path.name for path, kind in kinds.items() if kind != usual]:
+        warn(
+            f"In {folder}, the {usual} files are read as samples, and not {listing(left_out)}. "
+            "To choose otherwise, pass a pattern or a list."
+        )
+    return [path for path, kind in kinds.items() if kind == usual]
+
+
+def find_files(given: FilePath | Iterable[FilePath], others: Iterable[object]) -> list[Path] | None:
+    """The files in a list, pattern or folder, but for the `others`; `None` for a single file."""
+    skipped = {as_path(path).resolve() for path in others if isinstance(path, str | Path)}
+    if (
+        isinstance(given, Iterable)
+        and not isinstance(given, str)
+        and getattr(given, "ndim", 1) == 1
+    ):
+        entries = list(map(as_path, given))
+    elif (path := as_path(given)).is_dir():
+        entries = [path]
+    elif not path.exists() and re.search(r"[*?[]", str(path)):
+        matches = sorted(map(Path, glob.glob(str(path), recursive=True)))  # noqa: PTH207
+        entries = [match for match in matches if match.resolve() not in skipped]
+    else:
+        return None
+    found = [
+        file
+        for entry in entries
+        for file in (sorted(_in_folder(entry, skipped)) if entry.is_dir() else [entry])
+    ]
+    if not found:
+        raise ModstatError(
+            f"There are no sample files in {given}. Check the path, or give a pattern such as "
+            "'counts/*.txt'."
+        )
+    return found
+
+
+def namings(paths: Sequence[Path]) -> list[list[str]]:
+    """Ways to name each file's sample, the usual first. A sheet may choose another."""
+    # From the file upwards: quant.sf is named by its folder, and so is a/star/counts.txt.
+    levels = list(zip(*(path.absolute().parts[::-1] for path in paths), strict=False))
+    stems = [[_ENDINGS.sub("", part) for part in level] for level in levels]
+    found = [names for names in stems if all(names) and len(set(names)) == len(paths)]
+    differing = [level for level in levels[::-1] if len(set(level)) > 1] or levels[:1]
+    found.append(["/".join(parts) for parts in zip(*differing, strict=True)])
+    if len(set(found[0])) < len(paths):
+        raise ModstatError(
+            f"The files {listing(map(str, paths))} do not each name a sample of their own. "
+            "Give each file once, with its sample's name in its own or its folder's."
+        )
+    if all(geo := [_GEO_PREFIX.fullmatch(name) for name in found[0]]):
+        found += [[match[part] for match in geo if match] for part in (2, 1)]
+    found += [[path.name for path in paths], [path.parent.name for path in paths]]
+    return [names for names in found if len(set(names)) == len(paths)]
+
+
+def strand_of(forward: Floats, reverse: Floats, names: Sequence[str]) -> str:
+    """The kind of library that STAR's totals for the two strands show, in every sample."""
+    shares = forward / np.maximum(forward + reverse, 1)
+    for strand, (low, high) in STRAND_SHARES.items():
+        if ((low <= shares) & (shares <= high)).all():
+            return strand
+    extremes = sorted({int(shares.argmin()), int(shares.argmax())})
+    raise ModstatError(
+        "It is not clear which of STAR's columns to read: the forward strand has "
+        + " and ".join(f"{shares[i]:.0%} of the reads of {names[i]}" for i in extremes)
+        + '. Pass measure="unstranded", "forward" or "reverse", as the library kit says.'
+    )
+
+
+@dataclass(frozen=True)
+class SampleFile:
+    """One sample's genes, and the columns of numbers that are needed, by their role."""
+
+    name: str
+    kind: str
+    genes: pd.DataFrame
+    columns: dict[str, Floats]
+
+
+def sample_file(
+    table: Table, measure: str | None, annotation: Collection[str], decimal: str | None
+) -> SampleFile:
+    """One sample, with its lengths and abundances, or the counts of all three strands."""
+    known = format_of(table.names)
+    if known and known.per_sample:
+        offered = known.offered(table.names)
+        chosen = chosen_measure(table.source, offered, measure or offered[0])
+        measures = {"values": chosen}
+        if known.stranded and not measure:
+            chosen, measures = "counts", {strand: strand for strand in offered[:3]}
+        columns = {role: min(known.columns(table.names, m)) for role, m in measures.items()}
+        if known.lengths and known.abundance and chosen == offered[0]:
+            columns["lengths"] = position_of(table.names, known.lengths) or 0
+            columns["abundance"] = position_of(table.names, known.abundance) or 0
+        roles = declared_roles(
+            table, position_of(table.names, *known.ids), columns.values(), annotation, decimal
+        )
+        unused = {i for m in offered for i in known.columns(table.names, m)}
+        roles = replace(roles, annotation=[i for i in roles.annotation if i not in unused])
+        kind = f"{known.name}'s {chosen}" if known.name else "counts"
+    else:
+        roles, kind = _one_column(table, measure, annotation, decimal), measure or "counts"
+        columns = {"values": min(roles.samples)}
+    data = as_matrix(table, roles, pd.RangeIndex(len(roles.samples)))
+    order = list(roles.samples)
+    values = {role: data.values[:, order.index(column)] for role, column in columns.items()}
+    return SampleFile(table.source, kind, data.genes, values)
+
+
+def _one_column(
+    table: Table, measure: str | None, annotation: Collection[str], decimal: str | None
+) -> Roles:
+    """A plain table of ids and counts, perhaps with annotation."""
+    if measure:
+        chosen = chosen_measure(table.source, table.names[1:], measure)
+        return declared_roles(table, 0, [table.names.index(chosen)], annotation, decimal)
+    roles = column_roles(table, (), annotation, decimal)
+    if len(roles.samples) > 1:
+        raise ModstatError(
+            f"{table.source} has several columns of numbers, "
+            f"{listing(table.names[i] for i in roles.samples)}, where one sample is expected. "
+            "Name the one to read in measure=, or read a whole matrix by it"
+        )
+    return roles
+
+
+def _order_in(file: SampleFile, first: SampleFile) -> np.ndarray | slice:
+    ids, wanted = file.genes.index, first.genes.index
+    if ids.equals(wanted):
+        return slice(None)
+    differing = ids.symmetric_difference(wanted)
+    if len(differing) or not (ids.is_unique and wanted.is_unique):
+        raise ModstatError(
+            f"{first.name} has {len(wanted):,} genes and {file.name} has {len(ids):,}; they "
+            f"disagree on {listing(differing, 4) or 'the repeated ids'}. If a file is truncated, "
+            "get it again; otherwise quantify all samples against one annotation."
+        )
+    return ids.get_indexer(wanted)
+
+
+def side_by_side(files: Sequence[SampleFile]) -> tuple[pd.DataFrame, dict[str, Floats]]:
+    """The annotation on which the files agree, and a matrix for each role."""
+    first = files[0]
+    orders = [_order_in(file, first) for file in files]
+    pairs = list(zip(files, orders, strict=True))
+    agreed = [
+        name
+        for name, column in first.genes.items()
+        if all(name in f.genes and f.genes[name].iloc[rows].equals(column) for f, rows in pairs[1:])
+    ]
+    matrices = {
+        role: np.column_stack([file.columns[role][rows] for file, rows in pairs])
+        for role in first.columns
+    }
+    return first.genes[agreed], matrices

@@ -1,9 +1,9 @@
 """Removing batch effects, for display."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import Any, Literal, overload
 
 import numpy as np
 import pandas as pd
@@ -15,12 +15,16 @@ from modstat.data.intake import as_dataset, in_kind
 from modstat.data.labels import Factor, complete_samples, sample_column, sample_numbers
 from modstat.data.scale import check_logged
 from modstat.data.threads import single_threaded_blas
+from modstat.data.types import Data, DesignLike, Labels, MissingSamples, Numbers, Sheet
 from modstat.design.basis import span, unit_columns
 from modstat.design.design import build_design
 from modstat.design.parsing import MAX_COLUMNS
-from modstat.errors import ModstatError, listing
+from modstat.errors import ModstatError, check_choice, listing
+from modstat.explore.combat import Parts, combat
 from modstat.history import recorded
 from modstat.models.solver import Solver
+
+BatchMethod = Literal["linear", "combat"]
 
 # Of vectors about 1 long: a length below this is rounding.
 _LOST = 1e-7
@@ -59,14 +63,31 @@ class Nuisance:
             effects -= np.einsum("ga,gae->ge", along, axes)
         return effects
 
-    def removed_from(self, block: Floats) -> Floats:
+    def _effects(self, block: Floats) -> Floats:
         effects = (block - block[:, :1]) @ self.estimator
         gapped = np.flatnonzero(np.isnan(effects).any(axis=1))
         for start in range(0, len(gapped), self.solver.block_genes):
             genes = gapped[start : start + self.solver.block_genes]
             effects[genes] = self._effects_with_gaps(block[genes])
-        shifts = effects @ self.unwanted.T
+        return effects
+
+    def removed_from(self, block: Floats) -> Floats:
+        shifts = self._effects(block) @ self.unwanted.T
         return np.subtract(block, shifts, out=shifts)
+
+    def split(self, n_batch_columns: int, block: Floats) -> Parts:
+        """The first columns of Z are a batch's. The effects of the others are dropped."""
+        solver, effects, observed = self.solver, self._effects(block), ~np.isnan(block)
+        centred = np.nan_to_num(block - np.fmin.reduce(block, axis=1, keepdims=True))
+        coordinates = centred @ solver.q
+        gapped = np.flatnonzero(~observed.all(axis=1))
+        for start in range(0, len(gapped), solver.block_genes):
+            seen = observed[genes := gapped[start : start + solver.block_genes]]
+            factor = solver.factorise(seen.astype(np.float64), solver.lost_directions(seen))
+            coordinates[genes] = solver.coordinates(factor, centred[genes])
+        residuals = np.where(observed, centred - solver.fitted(coordinates), np.nan)
+        batch = effects[:, :n_batch_columns] @ self.unwanted[:, :n_batch_columns].T
+        return Parts(block - residuals - effects @ self.unwanted.T, batch, residuals)
 
 
 def _columns(
@@ -140,16 +161,43 @@ def _check_separable(kept: Floats, unwanted: Floats, names: list[Any]) -> None:
 
 
 @recorded("data")
+@overload
 def remove_batch(
-    data: Any,
-    batch: Any = None,
-    keep: Any = None,
+    data: Dataset,
+    batch: Labels | None = ...,
+    keep: DesignLike | Labels | None = ...,
     *,
-    covariates: Any = None,
+    covariates: Numbers | Sequence[str] | None = ...,
+    method: BatchMethod = ...,
+    check_scale: bool = ...,
+    samples: Sheet | None = ...,
+    layer: str | None = ...,
+    missing_samples: MissingSamples = ...,
+) -> Dataset: ...
+@overload
+def remove_batch(
+    data: Data,
+    batch: Labels | None = ...,
+    keep: DesignLike | Labels | None = ...,
+    *,
+    covariates: Numbers | Sequence[str] | None = ...,
+    method: BatchMethod = ...,
+    check_scale: bool = ...,
+    samples: Sheet | None = ...,
+    layer: str | None = ...,
+    missing_samples: MissingSamples = ...,
+) -> Any: ...
+def remove_batch(
+    data: Data,
+    batch: Labels | None = None,
+    keep: DesignLike | Labels | None = None,
+    *,
+    covariates: Numbers | Sequence[str] | None = None,
+    method: BatchMethod = "linear",
     check_scale: bool = True,
-    samples: pd.DataFrame | None = None,
+    samples: Sheet | None = None,
     layer: str | None = None,
-    missing_samples: str = "error",
+    missing_samples: MissingSamples = "error",
 ) -> Any:
     """Subtract the effects of batches and covariates, for PCA, heat maps and clustering.
 
@@ -169,6 +217,9 @@ def remove_batch(
     keep
         The effects of interest: a formula, a design matrix, or a label per sample. Without it,
         groups that are spread unevenly over the batches lose part of their difference.
+    method
+        ``"combat"`` takes one batch column, and also evens out the batches' spreads. It shrinks
+        each gene's shifts and spreads towards those of all genes, which suits small batches.
     check_scale
         Refuse values that are plainly unlogged.
     missing_samples
@@ -177,19 +228,22 @@ def remove_batch(
     References
     ----------
     Ritchie et al. (2015), Nucleic Acids Research 43:e47. Nygaard, Rødland and Hovig (2016),
-    Biostatistics 17:29.
+    Biostatistics 17:29. Johnson, Li and Rabinovic (2007), Biostatistics 8:118.
 
     Examples
     --------
     >>> ms.remove_batch([1, 3, 5, 7], batch=["a", "a", "b", "b"], keep=["x", "y", "x", "y"])
     array([3., 5., 3., 5.])
     """
+    check_choice("method", method, ("linear", "combat"))
     dataset = as_dataset(data, samples, layer, missing_samples)
     on_gaps = {"missing_samples": missing_samples}
     labels = _columns(dataset, batch, "batch", partial(sample_column, **on_gaps))
     numbers = _columns(dataset, covariates, "covariates", partial(sample_numbers, **on_gaps))
     if not labels + numbers:
         raise ModstatError("There is nothing to remove. Give batch= or covariates=.")
+    if method == "combat" and len(labels) != 1:
+        raise ModstatError('ComBat takes one batch column. Join them, or use method="linear".')
     design = _kept_columns(dataset, keep, missing_samples)
     used = complete_samples(labels + numbers, missing_samples) & design.notna().to_numpy().all(1)
     if not used.all():
@@ -203,8 +257,14 @@ def remove_batch(
             + [_centred(column[used]) for column in numbers]
         )
         _check_separable(kept, unwanted, [column.name for column in labels + numbers])
+        if method == "combat":  # Its grand mean is over the samples, not over the batches.
+            unwanted -= unwanted.mean(axis=0)
         nuisance = Nuisance.of(kept, unwanted)
-    corrected = transform_blocks(nuisance.removed_from, dataset)
+    if method == "combat":
+        batches = Factor.of(labels[0][used])
+        corrected = combat(dataset, batches, partial(nuisance.split, len(batches.levels) - 1))
+    else:
+        corrected = transform_blocks(nuisance.removed_from, dataset)
     terms = [keep.strip(" ~") if isinstance(keep, str) else "group"]
     terms += [f"C({column.name})" for column in labels] + [str(column.name) for column in numbers]
     return in_kind(data, corrected, batch_formula="~ " + " + ".join(terms))

@@ -1,23 +1,32 @@
 """Principal components of the samples."""
 
 from dataclasses import dataclass
-from typing import Any
+from functools import partial
 
 import numpy as np
 import pandas as pd
 
 from modstat.arrays import Floats, Ints
 from modstat.data.align import join_positions
-from modstat.data.blocks import map_blocks
+from modstat.data.blocks import map_blocks, map_samples, sum_blocks, sum_samples
 from modstat.data.dataset import Dataset
 from modstat.data.ids import is_positional
 from modstat.data.intake import as_dataset
 from modstat.data.scale import check_logged
+from modstat.data.threads import single_threaded_blas
+from modstat.data.types import Data, Sheet
 from modstat.errors import ModstatError, check_count, check_flags, listing, warn
-from modstat.explore.axes import principal_axes, scores_of
 from modstat.kernels.moments import group_moments
 from modstat.numerics.rounding import is_rounding_noise
 
+# The products of this many take 800 MB.
+MAX_SHORTER_SIDE = 10_000
+# The work per cell is so light that smaller blocks would not repay starting threads.
+_BLOCK_CELLS = 1 << 18
+# With fewer rows to a block, adding up the products would cost more than forming them.
+_MIN_BLOCK_ROWS = 1024
+# From here on, iterating to full precision beats finding every eigenvector.
+_LANCZOS_SIZE_PER_COMPONENT = 30
 _COMPONENTS_SHOWN = 5
 
 
@@ -59,13 +68,13 @@ class PCA:
         order, _ = join_positions(ids, wanted, pd.Index([]), "the new data", "gene")
         return data.view(order).view(rows)
 
-    def project(self, data: Any, *, layer: str | None = None) -> pd.DataFrame:
+    def project(self, data: Data, *, layer: str | None = None) -> pd.DataFrame:
         """The scores of new samples, centred and scaled as the original ones were.
 
         `data` is genes × samples, prepared in the same way, and is joined by gene id.
         """
         new = self._same_genes(as_dataset(data, layer=layer))
-        scores = scores_of(new, self._centre, self._scale, self.loadings.to_numpy())
+        scores = _scores_of(new, self._centre, self._scale, self.loadings.to_numpy())
         if (incomplete := np.isnan(scores[:, 0])).any():
             raise ModstatError(
                 f"The samples {listing(new.samples.index[incomplete])} have missing values in "
@@ -95,6 +104,69 @@ class PCA:
             f"{len(self._used):,} of {len(self._genes):,} genes\n  Variance explained: "
             + ", ".join(f"{name} {share:.1%}" for name, share in shares)
         )
+
+
+def _rows_per_block(width: int) -> int:
+    return max(_BLOCK_CELLS // width, min(4 * width, _MIN_BLOCK_ROWS))
+
+
+def _standardised(block: Floats, centre: Floats, scale: Floats | None) -> Floats:
+    centred = block - centre
+    return centred if scale is None else np.divide(centred, scale, out=centred)
+
+
+def _products(block: Floats, centre: Floats, scale: Floats | None) -> Floats:
+    values = _standardised(block, centre, scale)
+    return values.T @ values
+
+
+def _along(block: Floats, centre: Floats, scale: Floats | None, axes: Floats) -> Floats:
+    return _standardised(block, centre, scale) @ axes
+
+
+def _leading_eigenvectors(products: Floats, count: int) -> Floats:
+    """At most `count`, largest first, without those that are only rounding."""
+    size = len(products)
+    with single_threaded_blas:
+        if size < _LANCZOS_SIZE_PER_COMPONENT * max(count, 10):
+            values, vectors = np.linalg.eigh(products)
+        else:
+            from scipy.sparse.linalg import eigsh
+
+            start = np.random.default_rng(0).standard_normal(size)
+            values, vectors = eigsh(products, count, which="LA", v0=start, ncv=2 * count + 20)
+    real = values > values[-1] * max(size, 100) * np.finfo(np.float64).eps
+    return np.ascontiguousarray(vectors[:, real][:, ::-1][:, :count])
+
+
+def _scores_of(data: Dataset, centre: Floats, scale: Floats | None, loadings: Floats) -> Floats:
+    """The samples' coordinates along `loadings`."""
+    return map_samples(partial(_along, centre=centre, scale=scale, axes=loadings), data)
+
+
+def _principal_axes(
+    data: Dataset, centre: Floats, scale: Floats | None, count: int
+) -> tuple[Floats, Floats]:
+    """The scores (samples × components) and the loadings (genes × components)."""
+    n_genes, n_samples = data.shape
+    if min(data.shape) > MAX_SHORTER_SIDE:
+        raise ModstatError(
+            f"PCA takes at most {MAX_SHORTER_SIDE:,} genes or at most that many samples, but the "
+            f"data has {n_genes:,} and {n_samples:,}. Pass top=2000 for the most variable genes."
+        )
+    if n_genes < n_samples:
+        summarise = partial(_products, centre=centre, scale=scale)
+        products = sum_samples(summarise, data, block_samples=_rows_per_block(n_genes))
+        loadings = _leading_eigenvectors(products, count)
+        return _scores_of(data, centre, scale, loadings), loadings
+    per_gene = (centre[:, None], None if scale is None else scale[:, None])
+    rows = _rows_per_block(n_samples)
+    products = sum_blocks(_products, data, *per_gene, block_genes=rows)
+    directions = _leading_eigenvectors(products, count)
+    loadings = map_blocks(partial(_along, axes=directions), data, *per_gene, block_genes=rows)
+    lengths = np.sqrt(np.einsum("gk,gk->k", loadings, loadings))
+    loadings /= lengths
+    return directions * lengths, loadings
 
 
 def _moments(block: Floats) -> tuple[Floats, Floats]:
@@ -129,13 +201,13 @@ def _usable_genes(means: Floats, variances: Floats, scale: bool, top: int | None
 
 
 def pca(
-    data: Any,
+    data: Data,
     components: int | None = 10,
     *,
     top: int | None = None,
     scale: bool = False,
     check_scale: bool = True,
-    samples: pd.DataFrame | None = None,
+    samples: Sheet | None = None,
     layer: str | None = None,
 ) -> PCA:
     """Find the directions in which the samples differ most.
@@ -180,7 +252,7 @@ def pca(
     chosen = data if len(used) == n_genes else data.view(used)
     divisors = np.sqrt(variances[used]) if scale else None
     count = min(components or n_samples, n_samples - 1, len(used))
-    scores, loadings = principal_axes(chosen, means[used], divisors, count)
+    scores, loadings = _principal_axes(chosen, means[used], divisors, count)
     signs = np.sign(np.take_along_axis(scores, np.abs(scores).argmax(axis=0)[None], axis=0))
     loadings *= signs
     names = pd.Index([f"PC{number + 1}" for number in range(scores.shape[1])])

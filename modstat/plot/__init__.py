@@ -1,5 +1,6 @@
 """Plots. Each takes an optional `ax` and returns the matplotlib Axes that it drew on."""
 
+from modstat.plot.associations import associations
 from modstat.plot.effects import mean_difference, volcano
 from modstat.plot.gene import gene, residuals
 from modstat.plot.heatmap import correlations, heatmap
@@ -10,6 +11,7 @@ from modstat.plot.samples import distributions, library_sizes, missingness, pca
 from modstat.plot.variances import dispersion, mean_variance, shrinkage
 
 __all__ = [
+    "associations",
     "correlations",
     "dispersion",
     "distributions",

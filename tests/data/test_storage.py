@@ -127,6 +127,13 @@ def test_in_memory_answer(method, kind, stores):
     assert_in_memory_answer(method, stores[kind])
 
 
+@pytest.mark.parametrize("kind", ["csr", "zarr", "dask"])
+def test_hidden_factors(kind, stores):
+    stored, plain = stores[kind], ms.Dataset(COUNTS, SHEET)
+    fits = (ms.voom(data, "~ group", hidden=1) for data in (stored, plain))
+    assert_frame_equal(*(fit.design.to_frame() for fit in fits), rtol=1e-8)
+
+
 @pytest.mark.parametrize("kind", KINDS)
 @given(
     genes=st.lists(st.integers(0, 329), min_size=1, max_size=40),

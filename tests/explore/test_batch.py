@@ -1,8 +1,10 @@
+import dask.array
 import numpy as np
 import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy import sparse
 
 import modstat as ms
 from tests import reference
@@ -101,3 +103,35 @@ def test_a_quantity_as_batch_and_unlogged_values_are_refused(data, rng):
         ms.remove_batch(data, rng.normal(size=data.shape[1]))
     with pytest.raises(ms.ModstatError, match="unlogged"):
         ms.remove_batch(rng.lognormal(6, 2, (500, 4)), [0, 0, 1, 1])
+
+
+@pytest.fixture(scope="module")
+def batches():
+    values = reference.table("explore/batches")
+    return ms.Dataset(values, reference.table("explore/batches_samples").set_axis(values.columns))
+
+
+@pytest.mark.parametrize("store", [np.array, sparse.csr_array, dask.array.from_array])
+def test_combat_equals_sva(batches, store):
+    data = ms.Dataset(store(batches.values), batches.samples)
+    corrected = ms.remove_batch(data, "batch", "~ group", method="combat")
+    # sva stops iterating at a relative change of 1e-4.
+    np.testing.assert_allclose(corrected.values, reference.table("explore/combat"), atol=2e-4)
+
+
+def test_combat_with_gaps_and_constant_genes(batches, rng):
+    values = np.where(rng.random(batches.shape) < 0.05, np.nan, batches.values)
+    values[0], values[1], values[2, :4], values[3, :4] = np.nan, 0.1, np.nan, 5
+    values[4] = np.repeat([1, 2, 3], [4, 6, 8])
+    ours = ms.remove_batch(values, batches.samples["batch"].tolist(), method="combat")
+    np.testing.assert_array_equal(np.isnan(ours), np.isnan(values))
+    np.testing.assert_allclose(ours[[1, 4]], [[0.1] * 18, [values[4].mean()] * 18])
+    complete = ms.remove_batch(batches, "batch", method="combat").values
+    assert np.nanmedian(np.abs(ours - complete)[5:]) < 0.1
+
+
+def test_combat_refusals(batches):
+    with pytest.raises(ms.ModstatError, match=r"'lone'.*linear"):
+        ms.remove_batch(batches, ["lone", *batches.samples["batch"][1:]], method="combat")
+    with pytest.raises(ms.ModstatError, match="one batch column"):
+        ms.remove_batch(batches, ["batch", "group"], method="combat")

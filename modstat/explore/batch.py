@@ -187,6 +187,7 @@ def remove_batch(
     layer: str | None = ...,
     missing_samples: MissingSamples = ...,
 ) -> Any: ...
+@recorded("data")
 def remove_batch(
     data: Data,
     batch: Labels | None = None,

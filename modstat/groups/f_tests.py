@@ -11,6 +11,7 @@ from modstat.arrays import Floats, Ints
 from modstat.errors import check_choice, check_flags
 from modstat.groups.grouping import all_groups, two_groups
 from modstat.groups.moments import Moments
+from modstat.history import recorded
 from modstat.numerics.tails import (
     ALTERNATIVES,
     f_log_p_value,
@@ -42,6 +43,7 @@ def _welch_f(moments: Moments) -> tuple[Floats, Floats, Ints]:
     return f, 1 / (3 * spread), _separate_variance_problems(moments)
 
 
+@recorded("result")
 def oneway_f(
     data: Any,
     groups: Any,
@@ -128,6 +130,7 @@ def _ratio_interval(
     )
 
 
+@recorded("result")
 def variance_f(
     data: Any,
     groups: Any,

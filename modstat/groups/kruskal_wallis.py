@@ -11,6 +11,7 @@ from modstat.errors import check_flags
 from modstat.groups.grouping import OK, Layout, all_groups
 from modstat.groups.moments import Moments
 from modstat.groups.rank_sums import rank_sums
+from modstat.history import recorded
 from modstat.numerics.patterns import patterns
 from modstat.numerics.rank_nulls import KRUSKAL_MAX_SAMPLES, is_kruskal_small, kruskal_null
 from modstat.numerics.tails import chi2_log_p_value, chi2_p_value
@@ -40,6 +41,7 @@ def _log_p_value(p_value: Floats, h: Floats, df: float) -> Floats:
     return np.where(p_value < 1e-100, chi2_log_p_value(h, df), np.log(p_value))
 
 
+@recorded("result")
 def kruskal(
     data: Any,
     groups: Any,

@@ -12,6 +12,7 @@ from modstat.errors import check_choice
 from modstat.groups.differences import Differences, Differencing, against_value, within_pairs
 from modstat.groups.grouping import Grouping, Layout, two_groups
 from modstat.groups.moments import Moments
+from modstat.history import recorded
 from modstat.numerics.tails import ALTERNATIVES, satterthwaite_df, t_p_value
 from modstat.results.comparison import Comparison
 from modstat.results.result import Result
@@ -82,6 +83,7 @@ def _difference_test(method: str, differencing: Differencing, alternative: str) 
     return _t_test(method, differencing.name, differencing.grouping, estimate, alternative)
 
 
+@recorded("result")
 def welch_t(
     data: Any,
     groups: Any,
@@ -138,6 +140,7 @@ def welch_t(
     return _t_test("Welch t", grouping.direction(), grouping, estimate, alternative)
 
 
+@recorded("result")
 def student_t(
     data: Any,
     groups: Any,
@@ -171,6 +174,7 @@ def student_t(
     return _t_test("Student t", grouping.direction(), grouping, estimate, alternative)
 
 
+@recorded("result")
 def paired_t(
     data: Any,
     groups: Any,
@@ -210,6 +214,7 @@ def paired_t(
     return _difference_test("Paired t", paired, alternative)
 
 
+@recorded("result")
 def one_sample_t(
     data: Any,
     mu: float = 0.0,

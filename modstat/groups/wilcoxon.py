@@ -14,6 +14,7 @@ from modstat.groups.differences import against_value, within_pairs
 from modstat.groups.grouping import NO_VARIANCE, OK, two_groups
 from modstat.groups.moments import Moments
 from modstat.groups.rank_sums import rank_sums, signed_rank_sums
+from modstat.history import recorded
 from modstat.numerics.patterns import patterns
 from modstat.numerics.rank_nulls import EXACT_BELOW, mann_whitney_null, signed_rank_null
 from modstat.numerics.tails import ALTERNATIVES, oriented, sides
@@ -49,6 +50,7 @@ def _log_p_value(p_value: Floats, z: Floats, alternative: str) -> Floats:
     return np.where(far, special.log_ndtr(z) + np.log(sides(alternative)), np.log(p_value))
 
 
+@recorded("result")
 def mann_whitney(
     data: Any,
     groups: Any,
@@ -118,6 +120,7 @@ def mann_whitney(
     return grouping.result("Mann–Whitney", comparison, alternative)
 
 
+@recorded("result")
 def signed_rank(
     data: Any,
     groups: Any = None,

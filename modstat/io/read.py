@@ -8,6 +8,7 @@ import pandas as pd
 from modstat.data.dataset import Dataset
 from modstat.data.types import MissingSamples, Sheet
 from modstat.errors import ModstatError, check_choice
+from modstat.history import recorded
 from modstat.io.file import File, FilePath, as_path
 
 Decimal: TypeAlias = Literal[".", ","]
@@ -20,6 +21,7 @@ def _check_text_options(decimal: str | None, level_case: str) -> None:
         check_choice("decimal", decimal, (".", ","))
 
 
+@recorded("data")
 def read(
     path: FilePath | Iterable[FilePath],
     samples: FilePath | Sheet | None = None,

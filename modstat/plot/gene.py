@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Hashable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
@@ -15,6 +15,7 @@ from modstat.data.blocks import map_blocks
 from modstat.data.dataset import Dataset
 from modstat.data.intake import as_dataset
 from modstat.data.labels import Factor, sample_column, sample_numbers
+from modstat.data.types import Data, Labels, Sheet
 from modstat.errors import ModstatError, listing
 from modstat.generalised.fit import GlmFit
 from modstat.linear.fit import LinearFit
@@ -140,19 +141,19 @@ def _join_pairs(ax: Axes, points: pd.DataFrame, pairs: Ints) -> None:
     ax.add_collection(LineCollection(lines, colors=style.GREY, linewidths=0.7))
 
 
-def _sheet_of(fit: LinearFit | GlmFit, samples: pd.DataFrame | None = None) -> Dataset:
+def _sheet_of(fit: LinearFit | GlmFit, samples: Sheet | None = None) -> Dataset:
     return as_dataset(fit.observations.data, samples)
 
 
 def gene(
-    data: Any,
+    data: Data | LinearFit | GlmFit | Result,
     gene: Hashable,
-    by: Any,
-    groups: Any = None,
+    by: Labels,
+    groups: Labels | None = None,
     *,
-    pairs: Any = None,
+    pairs: Labels | None = None,
     names: str | None = None,
-    samples: pd.DataFrame | None = None,
+    samples: Sheet | None = None,
     layer: str | None = None,
     ax: Axes | None = None,
 ) -> Axes:
@@ -164,7 +165,7 @@ def gene(
     Parameters
     ----------
     data
-        Genes × samples, or a fit by `ms.lm`, `ms.voom` or `ms.glm`.
+        Genes × samples, a result, or a fit by `ms.lm`, `ms.voom` or `ms.glm`.
     gene
         Its id, or its entry in the annotation column `names`.
     by, groups, pairs
@@ -178,9 +179,11 @@ def gene(
     """
     fit = fit_behind(data)
     if isinstance(fit, Result):
-        raise ModstatError("A result does not hold the gene's values. Pass the data, or a fit.")
+        if fit.data is None:
+            raise ModstatError("This result does not hold the gene's values. Pass the data.")
+        fit = fit.data
     is_fit = isinstance(fit, LinearFit | GlmFit)
-    data = _sheet_of(fit, samples) if is_fit else as_dataset(data, samples, layer)
+    data = _sheet_of(fit, samples) if is_fit else as_dataset(fit, samples, layer)
     position, title = _one_gene(data.genes, gene, names)
     model = _GeneModel(fit, position) if is_fit else None
     if model:
@@ -206,9 +209,9 @@ def gene(
 
 
 def residuals(
-    fit: Any,
+    fit: LinearFit | GlmFit | Result,
     gene: Hashable = None,
-    groups: Any = None,
+    groups: Labels | None = None,
     *,
     names: str | None = None,
     ax: Axes | None = None,

@@ -79,5 +79,5 @@ def name_ticks(axis: Any, names: Sequence[object] | pd.Index, **text: Any) -> No
     """Label the positions 0, 1, 2 and so on; of very many, every few."""
     step = 1 + (len(names) - 1) // _MAX_TICK_LABELS
     shown = [style.shortened(name) for name in names[::step]]
-    size = float(np.clip(260 / len(shown), 4, 10))
+    size = float(np.clip(260 / len(shown), 4, 10 if max(map(len, shown)) < 16 else 8))
     axis.set_ticks(range(0, len(names), step), shown, fontsize=size, **text)

@@ -28,7 +28,7 @@ def distinct_names(results: Sequence[Result]) -> list[str]:
     for details in ([result.method for result in results], range(1, len(names) + 1)):
         counts = Counter(names)
         pairs = zip(names, details, strict=True)
-        names = [f"{name} ({detail})" if counts[name] > 1 else name for name, detail in pairs]
+        names = [f"{name}, {detail}" if counts[name] > 1 else name for name, detail in pairs]
     return names
 
 

@@ -159,7 +159,7 @@ def missingness(
     bins = np.where(seen, np.argsort(np.argsort(means)) * n_bins // seen.sum(), -1)
     order, sizes = np.argsort(factor.codes, kind="stable"), np.bincount(bins[seen])
     gaps = sum_blocks(partial(_gaps_by_bin, n_bins), data, bins)[:, order]
-    ax = style.labelled_axes(ax, "Sample", "Genes, by mean of observed values")
+    ax = style.labelled_axes(ax, "Sample", "Gene's mean", scale=1.15)
     shares = 100 * gaps / sizes[:, None]
     image = ax.imshow(shares, "Greys", aspect="auto", origin="lower", vmin=0, vmax=100)
     scale = ax.inset_axes((1.04, 0, 0.03, 0.4))
@@ -169,7 +169,7 @@ def missingness(
     name_ticks(ax.xaxis, data.samples.index[order], rotation=90)
     top = ax.inset_axes((0, 1.03, 1, 0.2), xlim=ax.get_xlim())
     overall = 100 * gaps.sum(axis=0) / sizes.sum()
-    _bars(top, data, Factor("", factor.levels, factor.codes[order]), overall, "All (%)")
+    _bars(top, data, Factor("", factor.levels, factor.codes[order]), overall, "All, %")
     top.set(xlim=ax.get_xlim(), xticks=[], xlabel="")
     top.spines[["top", "right"]].set_visible(False)
     colour_legend(ax, factor, marker="s")

@@ -46,14 +46,17 @@ def wrapped(text: object, width: int) -> str:
     return literal("\n".join(map(fill, str(text).split("\n"))))
 
 
-def labelled_axes(ax: Axes | None, x: object, y: object, title: object = "") -> Axes:
-    """`ax`, or the Axes of a new figure, with these literal labels."""
+def labelled_axes(
+    ax: Axes | None, x: object, y: object, title: object = "", *, scale: float = 1
+) -> Axes:
+    """`ax`, or the Axes of a new figure of `scale` times the usual size, with literal labels."""
     from matplotlib.axes import Axes
 
     if ax is None:
         from matplotlib import pyplot
 
-        ax = pyplot.subplots(layout="constrained")[1]
+        size = np.multiply(pyplot.rcParams["figure.figsize"], scale)
+        ax = pyplot.subplots(layout="constrained", figsize=size)[1]
         ax.spines[["top", "right"]].set_visible(False)
     elif not isinstance(ax, Axes):
         raise ModstatError(f"ax must be one matplotlib Axes, not a {type(ax).__name__}.")

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from modstat.arrays import Floats, Ints
+from modstat.arrays import Ints
 from modstat.data.blocks import map_blocks
 from modstat.data.labels import Factor
 from modstat.errors import ModstatError, listing
@@ -42,11 +42,6 @@ def in_words(part: Comparison, groups: Factor | None) -> str:
     return f"Any effect of {part.name}. The test has no direction."
 
 
-def direction(part: Comparison) -> Floats:
-    """The effect or, of a gene set or another score without one, its statistic."""
-    return part.statistic if part.effect is None else part.effect
-
-
 def counts(part: Comparison, fdr: float) -> dict[str, int | None]:
     is_hit = part.adjusted <= fdr
     up = None if part.effect is None else int(np.count_nonzero(part.effect[is_hit] > 0))
@@ -63,6 +58,9 @@ def columns(result: Result, rows: Ints) -> Iterator[dict[str, Any]]:
     """The table of one comparison."""
     part = result.parts[0]
     titles = {"effect": part.effect_label, "p_value": "p-value", "adj_p_value": "Adjusted p"}
+    if part.observed and len(part.observed.groups) == 2:
+        seen = (f"Seen in {group}" for group in part.observed.groups)
+        titles.update(zip(("n_reference", "n_level"), seen, strict=True))
     for name, cells in result.table.take(rows).items():
         column: dict[str, Any] = {"name": name, "title": titles.get(name, name)}
         if cells.dtype.kind in "fiu":
@@ -94,7 +92,7 @@ def _slider(result: SamResult, rows: Ints, fdr: float) -> dict[str, Any]:
     table, start = result.delta_table(), result.threshold(fdr=fdr)["delta"]
     if result.estimator != "samr" and np.isfinite(start):
         table = result.delta_table(np.unique([*table["delta"], start]).tolist())
-    deltas, falls = table["delta"].to_numpy(), direction(result.parts[0]) < 0
+    deltas, falls = table["delta"].to_numpy(), result.parts[0].statistic < 0
     reach, down = np.zeros(len(result.genes), dtype=np.uint8), []
     for delta in deltas:
         reach += (called := result.is_called(delta).to_numpy())

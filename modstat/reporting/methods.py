@@ -4,6 +4,7 @@ import platform
 from collections.abc import Iterator, Sequence
 from importlib.metadata import version
 
+from modstat.genesets.result import SetResult
 from modstat.models.fit import ModelResult
 from modstat.permutation.result import SamResult
 from modstat.results.result import Result
@@ -20,13 +21,13 @@ def _sentence(text: str) -> str:
 def _describe(result: Result, fdr: float) -> Iterator[str]:
     rows = f"{len(result.genes):,} {result.row_name}s"
     if isinstance(result, ModelResult) and result.source:
-        fit = result.fit
         yield (
-            f"Each of {rows} in {result.n_samples:,} samples was fitted with the design "
-            f"{fit.design.text} ({fit.title})."
+            f"A model with the design {result.fit.design.text} was fitted to each of {rows} in "
+            f"{result.n_samples:,} samples ({result.fit.title})."
         )
     else:
-        yield f"The analysis covers {rows} in {result.n_samples:,} samples."
+        samples = "" if isinstance(result, SetResult) else f" in {result.n_samples:,} samples"
+        yield f"The analysis covers {rows}{samples}."
     if result.prior is not None:
         yield f"Variances were moderated by empirical Bayes ({result.prior.describe()})."
     tests: dict[tuple[str, str | None], list[str]] = {}
@@ -35,7 +36,7 @@ def _describe(result: Result, fdr: float) -> Iterator[str]:
     for (test, reason), names in tests.items():
         asked = "; ".join(names) if len(names) < 7 else f"{len(names)} comparisons"
         yield _sentence(
-            f"The test of {asked} was: {test}" + (f", since {reason}" if reason else "")
+            f"The test for {asked} was {test}" + (f", since {reason}" if reason else "")
         )
     if any(part.is_shrunken for part in result.parts):
         yield "Effects were shrunken by empirical Bayes, which leaves the p-values as they were."

@@ -102,6 +102,7 @@ function drawClouds() {
   const key = comparison.counts.up === null ? [[`${thousands(hits)} hits`, colours.up]]
     : [[`${thousands(down)} down`, colours.down], [`${thousands(up)} up`, colours.up]];
   // All panels take their place before any measures its width.
+  $("linked").classList.toggle("four", comparison.views.length === 3 && Boolean(state.study.values));
   clouds.forEach(({ plot }, place) => (plot.closest("figure").hidden = !comparison.views[place]));
   comparison.views.forEach((view, place) => {
     const cloud = clouds[place], [x, y] = [view.x, view.y].map(([name]) => numbersOf(comparison, name));
@@ -181,7 +182,6 @@ function drawGene() {
   const { x, bars } = by.numbers ? { x: by.numbers, bars: {} } : sideBySide(y, by.codes, isSplit ? tint.codes : samples.map(() => 0));
   const gaps = y.filter(Number.isNaN).length, note = $("gene-note");
   setKey(note, tint === by ? [] : key);
-  note.classList.add("key");
   if (row < 0) note.append("The report has no room for this row's values.");
   else if (gaps) note.append(`Missing in ${gaps} of ${samples.length} samples.`);
   note.hidden = !note.hasChildNodes();
@@ -249,7 +249,7 @@ function fillSetTable() {
   const adjusted = numbersOf(sets, "adj_p_value"), direction = columnOf(sets, "direction");
   const hits = adjusted.filter((value) => value <= content.fdr).length;
   const among = sets.names.length < sets.tested ? `the ${thousands(sets.names.length)} strongest of ` : "";
-  $("sets-note").textContent = `${sets.method}: ${thousands(hits)} hits among ${among}${thousands(sets.tested)} sets.`
+  $("sets-note").textContent = `${sets.method}: ${thousands(hits)} ${hits === 1 ? "hit" : "hits"} among ${among}${thousands(sets.tested)} sets.`
     + (sets.starts ? " Click a set to see its genes in the plots and the table above." : "");
   setTable.show({
     columns: [{ name: "set", cells: sets.names }, ...sets.columns], order: upTo(sets.names.length),
@@ -405,15 +405,17 @@ function enterStudy(study) {
 async function chooseComparison(place) {
   const comparison = content.comparisons[place], study = content.studies[comparison.study];
   const isNewStudy = study !== state.study, shown = $("show").selectedOptions[0]?.text;
+  const isNewFactor = isNewStudy || comparison.by !== state.comparison.by;
   state.comparison = comparison;
   comparison.order ??= orderOf(comparison);
   if (isNewStudy) enterStudy(study);
+  if (isNewFactor) $("gene-by").selectedIndex = $("gene-colour").selectedIndex = comparison.by;
   if (!state.isGeneChosen || state.gene < 0) state.gene = comparison.order[0];
   geneTable.chosen = state.gene;
   $("comparison").selectedIndex = place;
   document.querySelectorAll(".card").forEach((card, i) => (card.ariaPressed = i === place));
   document.querySelectorAll(".current").forEach((holder) => (holder.textContent = comparison.label));
-  $("test").textContent = comparison.method;
+  $("test").textContent = comparison.label.includes(comparison.method) ? "" : comparison.method;
   $("on-off-hint").hidden = !comparison.counts.onOff;
   const labels = filters().map(([label]) => label);
   setOptions($("show"), labels, Math.max(labels.indexOf(shown), 0));

@@ -146,7 +146,8 @@ def _content(
                     for tested, owner in sets
                     if owner is result and (name in tested.comparisons or len(result.parts) == 1)
                 ]
-                entries.append(entry | {"study": place, "trend": len(trends) - 1})
+                links = {"study": place, "trend": len(trends) - 1, "by": study.column_of(result)}
+                entries.append(entry | links)
     for entry, label in zip(entries, distinct_names(singles), strict=True):
         entry["label"] = label
     return {

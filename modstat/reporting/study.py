@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from modstat.arrays import Floats, Ints
-from modstat.data.blocks import map_blocks
+from modstat.data.blocks import map_blocks, sum_blocks
 from modstat.data.labels import Factor
 from modstat.errors import ModstatError, listing
 from modstat.models.fit import ModelResult
@@ -80,12 +80,8 @@ class Study:
 
     @cached_property
     def groups(self) -> Factor | None:
-        """What the tests compare, or else the first factor of a formula."""
-        factors = [result.groups for result in self.results]
-        for result in self.results:
-            if isinstance(result, ModelResult) and result.source and result.fit.design.formula:
-                factors += result.fit.design.formula.factors.values()
-        return next((factor for factor in factors if factor and len(factor.levels) > 1), None)
+        """Those by which the samples are checked."""
+        return next(filter(None, map(_factor_of, self.results)), None)
 
     @cached_property
     def samples(self) -> Ints:
@@ -111,7 +107,7 @@ class Study:
     def rows(self) -> Ints:
         """The positions of the genes in the page."""
         n_comparisons = sum(len(result.parts) for result in self.results)
-        room = int(self.share * min(MAX_GENES, MAX_ROWS / n_comparisons))
+        room = min(MAX_GENES, int(self.share * MAX_ROWS / n_comparisons))
         if len(self.genes) <= room:
             return np.arange(len(self.genes))
         strongest, rest = np.split(self._by_strength, [int(_STRONGEST_SHARE * room)])
@@ -161,19 +157,33 @@ class Study:
         if sheet.shape[1] > MAX_COLUMNS:
             yield f"There was no room for the sheet's {listing(sheet.columns[MAX_COLUMNS:])}."
 
-    def _sheet(self) -> Iterator[dict[str, Any]]:
-        """The compared groups, and then the sheet's columns."""
-        assert self.values is not None
+    @cached_property
+    def _sheet(self) -> tuple[list[dict[str, Any]], list[int]]:
+        """The compared groups and then the sheet's columns, and each result's place among them."""
+        if self.values is None:
+            return [], [0] * len(self.results)
         sheet = self.values.data.samples.iloc[self.samples, :MAX_COLUMNS]
-        if groups := self.groups:
+        columns, places, used = list[dict[str, Any]](), [], set()
+        for groups in map(_factor_of, self.results):
+            if groups is None:
+                places.append(0)
+                continue
             name = groups.name
             # Samples outside the comparison keep their label, if the sheet has it.
-            if name not in sheet or not _agree(sheet[name], groups, self.samples):
-                cells = pd.Categorical.from_codes(groups.codes[self.samples], groups.levels)
-                yield _column(f"{name} (compared)" if name in sheet else name, pd.Series(cells))
+            if name in sheet and _agree(sheet[name], groups, self.samples):
+                column = _column(name, sheet[name], groups.levels)
+                used.add(name)
             else:
-                yield _column(name, sheet.pop(name), groups.levels)
-        yield from (_column(name, cells) for name, cells in sheet.items())
+                cells = pd.Categorical.from_codes(groups.codes[self.samples], groups.levels)
+                column = _column(f"{name} (compared)" if name in sheet else name, pd.Series(cells))
+            columns += [column] * (column not in columns)
+            places.append(columns.index(column))
+        rest = [_column(name, cells) for name, cells in sheet.items() if name not in used]
+        return columns + rest, places
+
+    def column_of(self, result: Result) -> int:
+        """The position in the page's sheet of what `result` compares."""
+        return self._sheet[1][self.results.index(result)]
 
     def content(self) -> dict[str, Any]:
         """What the page's script reads."""
@@ -196,10 +206,18 @@ class Study:
         places = pd.Index(self._rows_with_values).get_indexer(self.rows).astype(np.int32)
         return content | {
             "samples": texts(shown.samples.index),
-            "sheet": list(self._sheet()),
+            "sheet": self._sheet[0],
             "unit": self.values.unit,
             "values": {"row": places, "low": low, "step": step, "steps": steps, "gap": _STEPS},
         }
+
+
+def _factor_of(result: Result) -> Factor | None:
+    """What the test compares, or else the first factor of its formula."""
+    factors = [result.groups, result.groups_of(0)]
+    if isinstance(result, ModelResult) and result.source and result.fit.design.formula:
+        factors += result.fit.design.formula.factors.values()
+    return next((factor for factor in factors if factor and len(factor.levels) > 1), None)
 
 
 def _agree(cells: pd.Series, groups: Factor, samples: Ints) -> bool:
@@ -220,6 +238,10 @@ def _column(name: object, cells: pd.Series, first: Sequence[object] = ()) -> dic
     return {"name": str(name), "levels": list(levels), "codes": levels.get_indexer(labels).tolist()}
 
 
+def _differ(first: Floats, second: Floats) -> Floats:
+    return np.array([not np.array_equal(first, second, equal_nan=True)], dtype=np.float64)
+
+
 def _share_data(first: Result, second: Result) -> bool:
     if not first.genes.index.equals(second.genes.index):
         return False
@@ -228,9 +250,8 @@ def _share_data(first: Result, second: Result) -> bool:
     if not first.data.samples.index.equals(second.data.samples.index):
         return False
     # Two calls on one DataFrame wrap it twice, so only the values can tell.
-    probe = evenly(len(first.genes), 20)
-    values = (result.data.matrix.select(probe).take() for result in (first, second) if result.data)
-    return np.array_equal(*values, equal_nan=True)
+    is_same = first.data.matrix is second.data.matrix
+    return is_same or not sum_blocks(_differ, first.data, second.data).any()
 
 
 def studies_of(results: Sequence[Result], names: str | None) -> list[Study]:

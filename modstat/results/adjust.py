@@ -1,15 +1,32 @@
 """The public p-value adjustment."""
 
-from typing import Any
+from typing import Any, Literal, Protocol, TypeAlias, TypeVar, overload
 
 import numpy as np
 import pandas as pd
 
+from modstat.arrays import Floats
+from modstat.data.types import Data, Shaped
 from modstat.errors import ModstatError, check_choice, listing
 from modstat.numerics.multiplicity import ADJUSTMENTS, adjust_p_values
 
 
-def adjust(p: Any, method: str = "bh") -> Any:
+class Labelled(Shaped, Protocol):
+    """A Series or a DataFrame."""
+
+    @property
+    def iloc(self) -> object: ...
+
+
+Method: TypeAlias = Literal["bh", "by", "storey", "holm", "bonferroni"]
+Table = TypeVar("Table", bound=Labelled)
+
+
+@overload
+def adjust(p: Table, method: Method = "bh") -> Table: ...
+@overload
+def adjust(p: Data, method: Method = "bh") -> Floats: ...
+def adjust(p: Data, method: Method = "bh") -> Any:
     """Adjust p-values for multiple testing. Missing values stay missing and are not counted.
 
     Of m p-values, the i-th smallest becomes min over j ≥ i of m p(j)/j for ``"bh"``, that times
@@ -39,8 +56,8 @@ def adjust(p: Any, method: str = "bh") -> Any:
     >>> ms.adjust([0.01, 0.04, float("nan"), 0.03])
     array([0.03, 0.04,  nan, 0.04])
     """
-    method = method.lower() if isinstance(method, str) else method
-    check_choice("method", method, ADJUSTMENTS)
+    name = method.lower() if isinstance(method, str) else method
+    check_choice("method", name, ADJUSTMENTS)
     try:
         if isinstance(p, pd.Series | pd.DataFrame):
             values = p.to_numpy(dtype=np.float64, na_value=np.nan)
@@ -53,7 +70,7 @@ def adjust(p: Any, method: str = "bh") -> Any:
             f"p-values lie between 0 and 1, but these do not: {listing(values[outside][:4])}. "
             "Pass the p-values themselves, not statistics or logarithms."
         )
-    adjusted = adjust_p_values(values.ravel(), method).reshape(values.shape)
+    adjusted = adjust_p_values(values.ravel(), name).reshape(values.shape)
     if isinstance(p, pd.DataFrame):
         return pd.DataFrame(adjusted, p.index, p.columns)
     return pd.Series(adjusted, p.index, name=p.name) if isinstance(p, pd.Series) else adjusted

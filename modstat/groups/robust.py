@@ -1,6 +1,7 @@
 """The t test on medians and median absolute deviations."""
 
 from collections.abc import Hashable
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -13,9 +14,10 @@ from modstat.errors import check_choice
 from modstat.groups.grouping import NO_MAD, OK, Layout, two_groups
 from modstat.groups.moments import Moments
 from modstat.kernels.medians import median_and_mad
+from modstat.models.shape_tests import shape_t_comparison
 from modstat.numerics import median_null, tails
+from modstat.numerics.priors.ratio import GroupSquares
 from modstat.numerics.rounding import is_rounding_noise
-from modstat.results.comparison import Comparison
 from modstat.results.result import Result
 
 
@@ -29,22 +31,9 @@ def _summarise(block: Floats, layout: Layout) -> tuple[Any, ...]:
         median_and_mad(as_block(ordered), counts[group], medians[group], mads[group])
     mads *= median_null.MAD_TO_SD
     mads[is_rounding_noise(np.square(mads), medians)] = 0
-    effect = medians[1] - medians[0]
-    se = np.sqrt((np.square(mads) / counts).sum(axis=0))
-    error, df = median_null.median_difference_error(counts, mads)
-    nominal_log_p = tails.t_log_p_value(effect / error, df)
     problems = moments.problems(counts.min(axis=0) < median_null.FEWEST_SAMPLES)
-    problems[(problems == OK) & (se == 0)] = NO_MAD
-    return effect, se, error, df, nominal_log_p, counts, moments.mean, problems
-
-
-def _interval(
-    effect: Floats, error: Floats, df: Floats, counts: Floats, alternative: str, level: float
-) -> tuple[Floats, Floats]:
-    alpha = (1 - level) * 2 / tails.sides(alternative)
-    # A one-sided level below a half puts the bound on the far side of the effect.
-    margin = np.sign(1 - alpha) * median_null.critical_value(min(alpha, 2 - alpha), df, counts)
-    return tails.sided_interval(effect, error * margin, alternative)
+    problems[(problems == OK) & ~mads.any(axis=0)] = NO_MAD
+    return medians[1] - medians[0], np.square(mads), counts, moments.mean, problems
 
 
 def robust_t(
@@ -82,23 +71,23 @@ def robust_t(
         data, groups, level, reference, samples, layer, missing_samples, check_scale
     )
     grouping.require_samples(median_null.FEWEST_SAMPLES, "The median/MAD test", "ms.moderated_t")
-    effect, se, error, df, nominal_log_p, counts, mean, problems = grouping.map(
+    effect, squared_mads, counts, mean, problems = grouping.map(
         partial(_summarise, layout=grouping.layout)
     )
     with np.errstate(all="ignore"):
-        two_sided = median_null.calibrated_log_p(nominal_log_p, counts)
-        log_p = partial(tails.sided_log_p_value, two_sided, effect, alternative)
-        comparison = Comparison(
-            name=grouping.direction(),
-            status=grouping.status(problems),
+        se = np.sqrt((squared_mads / counts).sum(axis=0))
+        median_variances, df, scales = median_null.median_and_mad_laws(counts)
+        squares = GroupSquares((scales * squared_mads).T, df.T)
+        grid, profile = squares.profile()
+        posterior = squares.ratio_prior(grid).posterior(profile)
+        comparison = shape_t_comparison(
+            grouping.direction(),
+            effect[:, None],
+            median_variances.T @ np.array([np.exp(grid), np.ones_like(grid)]),
+            posterior,
             mean=mean,
-            effect=effect,
-            se=se,
-            kind="t",
-            statistic=effect / se,
-            df=df,
-            p_value=np.exp(log_p()),
-            log_p_value=log_p,
-            interval=partial(_interval, effect, error, df, counts, alternative),
+            status=grouping.status(problems),
+            alternative=alternative,
         )
+        comparison = replace(comparison, effect=effect, se=se, statistic=effect / se)
     return grouping.result("Median/MAD t", comparison, alternative)

@@ -1,10 +1,10 @@
 """A fitted linear model, and its tests."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from operator import attrgetter
-from typing import Literal, Self, TypeAlias, get_args
+from typing import Any, Self, get_args
 
 import numpy as np
 import pandas as pd
@@ -18,17 +18,16 @@ from modstat.linear.least_squares import Covariances
 from modstat.linear.noise import Noise
 from modstat.linear.partition import fixed_variances
 from modstat.linear.projection import OwnProjection, Response, Solution
+from modstat.models.checked import LinearMethod, PooledTest, checked_comparison
 from modstat.models.decide import nested_f
 from modstat.models.fit import Fit, Options, Tests
 from modstat.models.gene import GeneDetails
-from modstat.models.moderated import f_comparison, t_comparison, t_name
+from modstat.models.influence import Influence
 from modstat.models.observations import Observations
 from modstat.numerics import tails
-from modstat.results import display, status
-from modstat.results.comparison import Comparison
+from modstat.results import status
 from modstat.results.status import Status
 
-LinearMethod: TypeAlias = Literal["limma"]
 NO_PRIOR = "no trend covariate"
 
 
@@ -39,6 +38,21 @@ def _total_squares(own: OwnProjection, response: Response) -> Floats:
         ones = own.noise.whiten(np.ones_like(values), block.weights)
         values -= ones * (np.vecdot(ones, values) / np.vecdot(ones, ones))[:, None]
     return np.vecdot(values, values)
+
+
+def _of_residuals(
+    summarise: Callable[..., Any],
+    q: Floats,
+    noise: Noise,
+    response: Response,
+    coordinates: Floats,
+    centre: Floats,
+    df: Floats,
+) -> Any:
+    residuals = response.values - centre[:, None]
+    residuals -= coordinates @ q.T
+    is_weighted = response.weights is not None or not noise.is_plain
+    return summarise(residuals, noise.cell_weights(*response) if is_weighted else None, df)
 
 
 def _mean_weight(noise: Noise, response: Response) -> Floats:
@@ -116,41 +130,64 @@ class LinearFit(Fit[LinearMethod]):
         reasons = {**self.coverage.reasons(hypothesis), **self.lacks_variance}
         return Status.first_of(len(self.genes), reasons)
 
-    def _joint_test(self, hypothesis: Hypothesis) -> Comparison:
-        vectors = hypothesis.vectors
-        return f_comparison(
-            hypothesis.name,
-            self.covariances.wald(vectors, self.effects(vectors)),
-            vectors.shape[1],
-            self.moderation,
-            mean=self.mean,
-            status=self._status(hypothesis),
-        )
+    def _read(self, summarise: Callable[..., Any], genes: Ints | None, df: Floats) -> Any:
+        observations, estimates = self.observations, self.estimates
+        if genes is not None:
+            observations, estimates = observations.take(genes), estimates.take(genes)
+        task = partial(_of_residuals, summarise, self.design.basis.q, self.noise)
+        return observations.map(task, estimates.coordinates, estimates.centre, df)
 
-    def _tests(self, hypotheses: Sequence[Hypothesis], options: Options) -> Tests:
-        if options.equal_var is False:
-            raise ModstatError("This fit pools the groups' variances. Use ms.welch_t.")
-        kind = "Moderated" if self.prior else "Ordinary"
+    def pooled_tests(self, hypotheses: Sequence[Hypothesis]) -> list[PooledTest]:
+        """What limma's test of each needs. They are all joint or all single."""
+        test = partial(
+            PooledTest,
+            mean=self.mean,
+            variances=self.variances,
+            residual_df=self.residual_df,
+            moderation=self.moderation,
+            read=self._read,
+        )
+        tests = [partial(test, name=each.name, status=self._status(each)) for each in hypotheses]
         if hypotheses[0].joint:
-            return Tests(f"{kind} F", list(map(self._joint_test, hypotheses)), self.prior)
+            joint = [(each.vectors, self.effects(each.vectors)) for each in hypotheses]
+            return [
+                test(effects=effects, explained=self.covariances.wald(vectors, effects))
+                for test, (vectors, effects) in zip(tests, joint, strict=True)
+            ]
         vectors = np.hstack([hypothesis.vectors for hypothesis in hypotheses])
         effects = np.ascontiguousarray(self.effects(vectors).T)
-        errors = np.sqrt(self.covariances.variances(vectors).T, order="C")
-        parts = [
-            t_comparison(
-                hypothesis.name,
-                effect,
-                error if len(error) > 1 else float(error[0]),
-                self.moderation,
-                mean=self.mean,
-                status=self._status(hypothesis),
-                alternative=options.alternative,
-                threshold=options.threshold,
-            )
-            for hypothesis, effect, error in zip(hypotheses, effects, errors, strict=True)
+        unscaled = np.ascontiguousarray(self.covariances.variances(vectors).T)
+        return [
+            test(effects=effect[:, None], unscaled_variances=own if len(own) > 1 else float(own[0]))
+            for test, effect, own in zip(tests, effects, unscaled, strict=True)
         ]
-        name = display.sided(t_name(kind, options.threshold), options.alternative)
-        return Tests(name, parts, self.prior)
+
+    def _refitted(self, hypothesis: Hypothesis, test: PooledTest) -> PooledTest:
+        """The estimates to test where limma's test does not hold."""
+        return test
+
+    def _tests(self, hypotheses: Sequence[Hypothesis], options: Options) -> Tests:
+        if self.noise.subjects:
+            if options.equal_var is False:
+                raise ModstatError(
+                    "With repeated measures all groups share one variance. Drop equal_var=, or "
+                    "average each subject's samples and drop the random term."
+                )
+            options = options._replace(method="limma")
+        tests = self.pooled_tests(hypotheses)
+        parts = [
+            checked_comparison(
+                test,
+                Influence.of(self.design.basis.q, hypothesis.vectors),
+                options,
+                hypothesis.groups if options.equal_var is False else None,
+                partial(self._refitted, hypothesis, test),
+            )
+            for hypothesis, test in zip(hypotheses, tests, strict=True)
+        ]
+        names = {part.test for part in parts}
+        shared = names.pop() if len(names) == 1 else None
+        return Tests(shared or tests[0].title(options), parts, self.prior)
 
     def nested_f(self, together: Hypothesis, t: Floats, selected: Mask, level: float) -> Mask:
         rank, critical = together.vectors.shape[1], np.full(len(t), np.nan)

@@ -15,6 +15,7 @@ from modstat.data.dataset import Dataset
 from modstat.data.scale import preview
 from modstat.data.types import CellNumbers, Data, DesignLike, Labels, MissingSamples, Sheet
 from modstat.design.design import Design
+from modstat.design.hypothesis import Hypothesis
 from modstat.errors import ModstatError
 from modstat.kernels.curve import inverse_fourth_powers
 from modstat.linear.fit import LinearFit
@@ -23,8 +24,10 @@ from modstat.linear.mixed import MixedFit
 from modstat.linear.noise import Noise
 from modstat.linear.projection import Response
 from modstat.models.arguments import Spread, split
+from modstat.models.checked import PooledTest
 from modstat.models.hidden import HiddenCount
 from modstat.models.intake import model_input
+from modstat.models.moderated import Moderation
 from modstat.models.observations import Block, Observations
 from modstat.models.offsets import is_estimated
 from modstat.numerics.lowess import adaptive_span, lowess_curve
@@ -51,6 +54,19 @@ class VoomFit(LinearFit):
 
     def take(self, genes: Ints) -> Self:
         return replace(super().take(genes), mean_variance=self.mean_variance.take(genes))
+
+    def _refitted(self, hypothesis: Hypothesis, test: PooledTest) -> PooledTest:
+        """With the weights of a fit that lacks the effect.
+
+        Few samples that are high by chance would otherwise gain weight for it, and seem surer.
+        """
+        first, directions = self.observations.parameters, np.linalg.qr(hypothesis.vectors)[0]
+        assert first is not None
+        null = replace(self.observations, parameters=first - first @ directions @ directions.T)
+        fit = fit_linear(null, self.design, self.noise, moderate=False)
+        moderation = Moderation.of(fit.variances, fit.residual_df, self.prior)
+        (test,) = replace(fit, moderation=moderation).pooled_tests([hypothesis])
+        return replace(test, covariate=self.mean)
 
     def weights(self) -> pd.DataFrame:
         """Genes × samples: each cell's precision, before `sample_weights`."""

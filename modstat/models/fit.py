@@ -53,6 +53,14 @@ class Options(NamedTuple):
         """Whether the null hypothesis is just that the effect is 0."""
         return not self.threshold and self.alternative == "two-sided"
 
+    def checked(self, methods: Sequence[str]) -> "Options":
+        check_test_options(self.alternative, self.threshold)
+        if self.method is not None:
+            check_choice("method", self.method, methods)
+        if self.equal_var is not None:
+            check_flags(equal_var=self.equal_var)
+        return self
+
 
 class Tests(NamedTuple):
     """A model's answer to some hypotheses."""
@@ -148,11 +156,7 @@ class Fit(ABC, Generic[Method]):
 
     def answer(self, hypotheses: Sequence[Hypothesis], options: Options) -> "ModelResult":
         """Test the hypotheses: the step that all questions end in."""
-        check_test_options(options.alternative, options.threshold)
-        if options.method is not None:
-            check_choice("method", options.method, self.methods)
-        if options.equal_var is not None:
-            check_flags(equal_var=options.equal_var)
+        options = options.checked(self.methods)
         if hypotheses[0].joint and not options.is_plain:
             raise ModstatError(
                 "threshold= and alternative= need a single effect, and this is a joint test. "
@@ -226,7 +230,8 @@ class Fit(ABC, Generic[Method]):
         method
             A test other than the model's default: see `lm` and `glm`.
         equal_var
-            For `lm` and `voom`: whether the levels share one variance.
+            For `lm` and `voom`. `False` gives the two levels a variance each, and `True` always
+            pools them. By default they are pooled unless the data show that this does harm.
         """
         asked = questions.compare(self.design, factor, level, reference, within, at, all_pairs)
         return self.answer(asked, Options(threshold, alternative, method, equal_var, factor))

@@ -51,6 +51,12 @@ class Status:
         labels = tuple(dict.fromkeys([*self.labels, reason]))
         return self.of_codes(np.where(self.ok & holds, labels.index(reason), self.codes), labels)
 
+    def adding(self, label: str, genes: Mask) -> "Status":
+        """With one more reason, for those of the `genes` that have none yet."""
+        labels = tuple(dict.fromkeys([*self.labels, label]))
+        codes = np.where(self.ok & genes, labels.index(label), self.codes.astype(np.intp))
+        return self.of_codes(codes, labels)
+
     @property
     def ok(self) -> Mask:
         return self.codes == 0

@@ -30,6 +30,7 @@ from modstat.numerics.priors.moments import (
 FITTED_GENES = 3_000
 # Fewer than this per fitted number would fit their own noise.
 _GENES_PER_PARAMETER = 6
+FEWEST_GENES = 5 * _GENES_PER_PARAMETER
 _WIDEST_STEP = 0.35
 _MOST_NODES = 160
 _DF_LIMITS = (0.2, 1e4)
@@ -44,6 +45,11 @@ def shape_grid(low: float, high: float, df: float, other_df: float) -> Floats:
     """
     step = min(_WIDEST_STEP, 1.5 * np.sqrt(2 / max(df, 1) + 2 / max(other_df, 1)))
     return np.linspace(low, high, min(int(np.ceil((high - low) / step)) + 1, _MOST_NODES))
+
+
+def narrowest(grid: Floats) -> float:
+    """The least SD at which a normal curve still moves smoothly along the grid."""
+    return float(grid[1] - grid[0]) / 2.5
 
 
 class Profile(NamedTuple):
@@ -179,9 +185,7 @@ def _log_likelihood(prior: ShapePrior, profile: Profile, basis: Floats) -> tuple
 def _maximise(start: ShapePrior, profile: Profile, basis: Floats) -> ShapePrior:
     """Scoring on the genes' own derivatives (Berndt, Hall, Hall and Hausman 1974), in a box."""
     grid, free = start.grid, np.full(2 * len(start.centre), np.inf)
-    # A normal curve narrower than this no longer moves smoothly along the grid.
-    narrowest = (grid[1] - grid[0]) / 2.5
-    low = np.r_[1 / _DF_LIMITS[1], narrowest**2, -_STEEPEST_SLOPE, -free]
+    low = np.r_[1 / _DF_LIMITS[1], narrowest(grid) ** 2, -_STEEPEST_SLOPE, -free]
     high = np.r_[1 / _DF_LIMITS[0], np.ptp(grid) ** 2, _STEEPEST_SLOPE, free]
     here = np.r_[1 / start.df, start.spread**2, start.slope, start.centre, start.log_variance]
     here = np.clip(here, low, high)
@@ -228,7 +232,7 @@ def fit_shape_prior(grid: Floats, profile: Profile, covariate: Floats | None = N
         key = profile.squares[:, len(grid) // 2] / profile.df
         usable = (key > 0) & (True if covariate is None else np.isfinite(covariate))
         genes = evenly_ranked(np.where(usable, key, np.nan))
-        if len(genes) < 5 * _GENES_PER_PARAMETER:
+        if len(genes) < FEWEST_GENES:
             return ShapePrior.flat(grid)
         profile, start = profile.take(genes), ShapePrior.flat(grid)
         if covariate is not None:

@@ -1,0 +1,83 @@
+"""How unevenly a question rests on the samples, which the design alone decides.
+
+A t or F test hardly minds unequal variances or heavy tails as long as the samples that it rests on
+count alike (Box and Watson 1962, Biometrika 49:93). Only other questions need their data checked.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from modstat.arrays import Floats, Mask
+
+# Of two groups, 9 v 11. Up to there, no ratio of variances takes the error at 0.05 past 0.075.
+_EVEN_SHARE = 0.551
+# The `concentration` of 2 v 3, and of just under 1 v 3.
+_EVEN_CONCENTRATION, _ROBUST_CONCENTRATION = 1.1, 1.7
+# An estimate that rests on this many samples' worth is normal enough.
+_MANY_SAMPLES = 200
+
+
+def _upper_cluster(values: Floats) -> Mask:
+    """The split in two with the largest sum of squares between the parts."""
+    ordered, n = np.sort(values - values.mean()), len(values)
+    below = np.arange(1, n)
+    split = np.argmax(np.square(np.cumsum(ordered[:-1])) / (below * (n - below)))
+    return values - values.mean() > ordered[split : split + 2].mean()
+
+
+@dataclass(frozen=True, eq=False)
+class Influence:
+    """The effects are `weights`ᵀy. Both matrices have a row per sample and orthonormal columns."""
+
+    weights: Floats
+    # Of the whole design.
+    basis: Floats
+
+    @classmethod
+    def of(cls, basis: Floats, vectors: Floats) -> "Influence":
+        """`vectors` are one contrast of the basis's columns, or several orthogonal ones."""
+        return cls(basis @ (vectors / np.linalg.norm(vectors, axis=0)), basis)
+
+    @property
+    def is_joint(self) -> bool:
+        return self.weights.shape[1] > 1
+
+    @cached_property
+    def shares(self) -> Floats:
+        """Each sample's share of the effects' variance."""
+        return np.vecdot(self.weights, self.weights) / self.weights.shape[1]
+
+    @cached_property
+    def leverages(self) -> Floats:
+        return np.vecdot(self.basis, self.basis)
+
+    @cached_property
+    def concentration(self) -> float:
+        """Σa⁴(Σ|a|)², the kurtosis of the weights a among the samples that have any.
+
+        It is 1 if they count alike, and 4(1 − 3pq) for two groups with the shares p and q.
+        """
+        return float(self.shares @ self.shares * np.sqrt(self.shares).sum() ** 2)
+
+    @cached_property
+    def heavy(self) -> Mask:
+        """The samples that weigh most: of two groups, the smaller."""
+        if self.is_joint:
+            return _upper_cluster(np.sqrt(self.shares))
+        upper = _upper_cluster(self.weights[:, 0])
+        return upper if 2 * upper.sum() <= len(upper) else ~upper
+
+    @property
+    def needs_equal_variances(self) -> bool:
+        if self.is_joint:
+            return self.concentration > _EVEN_CONCENTRATION
+        share = self.shares @ (self.weights[:, 0] > 0)
+        # A mean has only one side, and no groups.
+        return bool(_EVEN_SHARE < max(share, 1 - share) < 1 - 1e-9)
+
+    @property
+    def needs_normal_errors(self) -> bool:
+        rests_on_few = self.shares @ self.shares * _MANY_SAMPLES > 1
+        return bool(rests_on_few and self.concentration > _ROBUST_CONCENTRATION)

@@ -111,26 +111,32 @@ def _shuffle(x: Floats, slots: Ints, orders: Ints, moved: Floats) -> None:
 
 
 @strict_kernel
-def shuffled_coordinates(x: Floats, basis: Floats, slots: Ints, orders: Ints, out: Floats) -> None:
+def shuffled_coordinates(x: Floats, steps: Ints, basis: Floats, orders: Ints, out: Floats) -> None:
     """The coordinates of `x`, shuffled within its observed cells, in each gene's own `basis`.
 
-    `basis` is genes × columns × samples, and `out` columns × relabellings × genes.
+    `x` and `steps` are 0 in the gaps, and `steps` 1 elsewhere. `basis` is genes × columns × slots:
+    the observed cells in order, then zeros. `out` is columns × relabellings × genes.
     """
-    n = x.shape[1]
-    moved, total = np.zeros((n + 1, _LANES)), np.empty(_LANES)
-    for start in range(0, len(orders), _LANES):
-        some = orders[start : start + _LANES]
-        for g in range(len(x)):
-            _shuffle(x[g], slots[g], some, moved)
-            for k in range(basis.shape[1]):
-                total[:] = 0.0
-                for j in range(n):
-                    weight = basis[g, k, j]
-                    if weight != 0:
-                        for b in range(_LANES):
-                            total[b] += weight * moved[j, b]
-                for b in range(len(some)):
-                    out[k, start + b, g] = total[b]
+    last = len(orders) - 1
+    for g in range(len(x)):
+        values, step = x[g], steps[g]
+        for k in range(basis.shape[1]):
+            weights = basis[g, k]
+            # Four sums at once do not wait on each other.
+            for b0 in range(0, len(orders), 4):
+                b1, b2, b3 = min(b0 + 1, last), min(b0 + 2, last), min(b0 + 3, last)
+                order0, order1, order2, order3 = orders[b0], orders[b1], orders[b2], orders[b3]
+                slot0 = slot1 = slot2 = slot3 = np.uint64(0)
+                sum0 = sum1 = sum2 = sum3 = 0.0
+                for i in range(len(order0)):
+                    j0, j1, j2, j3 = order0[i], order1[i], order2[i], order3[i]
+                    sum0 += values[j0] * weights[slot0]
+                    sum1 += values[j1] * weights[slot1]
+                    sum2 += values[j2] * weights[slot2]
+                    sum3 += values[j3] * weights[slot3]
+                    slot0, slot1 = slot0 + step[j0], slot1 + step[j1]
+                    slot2, slot3 = slot2 + step[j2], slot3 + step[j3]
+                out[k, b0, g], out[k, b1, g], out[k, b2, g], out[k, b3, g] = sum0, sum1, sum2, sum3
 
 
 @strict_kernel

@@ -23,7 +23,7 @@ from modstat.permutation import counts, fudge
 from modstat.permutation.engine import Engine, Scorer, is_large
 from modstat.permutation.fdr import Thresholds, mean_fdr, unchanged_share
 from modstat.permutation.null import permutation_null
-from modstat.permutation.plan import Null, Plan, ScoreName, make_plan, resolution
+from modstat.permutation.plan import Null, Plan, ScoreName, make_plan
 from modstat.permutation.response import Request, Response, read_response
 from modstat.permutation.result import Ranking, SamResult
 from modstat.permutation.samr import samr_fdr, samr_unchanged_share
@@ -166,7 +166,7 @@ def sam(
         filtered = replace(
             engine, observed=scores * large, measurer=measurer, min_effect=min_effect
         )
-    ranking = _rank(engine, filtered, large, estimator, response, states)
+    ranking = _rank(engine, filtered, large, estimator, plan, states)
     part = _comparison(response, plan, observed, measured, states, ranking)
     if score == "counts" and response.kind in ("two-class", "paired"):
         part = replace(part, unit=LOG2_FOLD_CHANGE)
@@ -264,12 +264,12 @@ def _rank(
     filtered: Engine,
     large: Mask,
     estimator: str,
-    response: Response,
+    plan: Plan,
     states: Status,
 ) -> Ranking:
     """Relabel the tested genes, and estimate the FDR. `filtered` applies the fold change."""
     scores, is_signed = engine.observed, engine.is_signed
-    null = permutation_null(engine, scores)
+    null = permutation_null(engine, scores, plan.other_labellings)
     # Rounding must decide neither the order of equal scores nor the side of a zero.
     order = np.argsort(scores)
     order = np.sort(null.pool.cell(scores[order]) * len(order) + order) % len(order)
@@ -282,8 +282,12 @@ def _rank(
         fdr = samr_fdr(thresholds, null, filtered, pi0)
     else:
         pi0 = unchanged_share(thresholds.scores, null, is_signed)
-        counted = null if filtered is engine else permutation_null(filtered, scores)
-        fdr = mean_fdr(thresholds, counted, filtered, pi0, estimator == "calibrated")
+        counted = (
+            null
+            if filtered is engine
+            else permutation_null(filtered, scores, plan.other_labellings)
+        )
+        fdr = mean_fdr(thresholds, counted, pi0, estimator == "calibrated")
     return Ranking(
         n_genes=len(states.codes),
         rows=np.flatnonzero(states.ok)[order],
@@ -295,7 +299,7 @@ def _rank(
         family_wise=null.family_wise[order],
         min_effect=filtered.min_effect,
         is_exhaustive=engine.relabellings.is_exhaustive,
-        resolution=resolution(engine.relabellings, response),
+        resolution=plan.resolution,
         # Rank sums repeat by chance, which is no limit of the design.
         share_repeated=0 if isinstance(engine.scorer.score, Ranks) else null.share_repeated,
     )

@@ -29,6 +29,8 @@ MIN_BATCH, MAX_BATCH = 32, 256
 # Rows are summarised about this many scores at a time.
 TASK_CELLS = 1 << 20
 _MAX_TASKS = 4
+# Scores closer than this, relative to their size and to a typical one, count as equal.
+ROUNDING = 1e-10
 # Effects this close to the smallest that may be called reach it.
 _EFFECT_SLACK = 1e-10
 
@@ -36,6 +38,10 @@ _EFFECT_SLACK = 1e-10
 def is_large(scores: Floats, effects: Floats, min_effect: float) -> Mask:
     """Whether the effect reaches `min_effect` in the direction of the score."""
     return np.sign(scores) * effects >= min_effect - _EFFECT_SLACK
+
+
+def repeats(scores: Floats, observed: Floats) -> Mask:
+    return np.abs(np.abs(scores) - np.abs(observed)) <= ROUNDING * np.abs(observed)
 
 
 class Scorer(NamedTuple):
@@ -72,6 +78,8 @@ class Engine:
     # With these, a score whose effect falls short becomes 0, as in `observed`.
     measurer: Scorer | None = None
     min_effect: float = 0.0
+    # Whether a score that repeats the gene's observed one, up to its sign, becomes 0.
+    drops_repeats: bool = False
 
     @property
     def is_signed(self) -> bool:
@@ -113,6 +121,8 @@ class Engine:
         # These must count themselves, however a wider matrix product has rounded.
         is_true = scheme.is_true(batch)
         scores[is_true] = self.observed
+        if self.drops_repeats:
+            scores[repeats(scores, self.observed)] = 0
         parts: list[Part] = []
         step = math.ceil(len(batch) / min(math.ceil(scores.size / TASK_CELLS), _MAX_TASKS))
         run_in_order(

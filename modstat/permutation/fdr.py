@@ -6,8 +6,7 @@ import numpy as np
 import pandas as pd
 
 from modstat.arrays import Floats, Ints, Mask
-from modstat.permutation.engine import Engine
-from modstat.permutation.null import Levels, Null, total_at_least
+from modstat.permutation.null import Levels, Null
 
 # The level of the test that π₀ is below 1. Four against four can just reach it, with 2 of 70.
 _WIDTH_LEVEL = 0.03
@@ -108,12 +107,10 @@ def unchanged_share(scores: Floats, null: Null, is_signed: bool) -> float:
     return min(1.0, 2 * max(inside.sum(), 1) / len(scores))
 
 
-def _empty_side(
-    thresholds: Thresholds, deltas: Floats, sign: int, null: Null, engine: Engine
-) -> Ints:
+def _empty_side(thresholds: Thresholds, deltas: Floats, sign: int, null: Null) -> Floats:
     """The permuted scores that would have been called on a side where no gene is."""
     cuts = sign * thresholds.side(deltas, sign, filtered=False)[1]
-    counts = np.zeros(len(deltas), np.int64)
+    counts = np.zeros(len(deltas))
     # A side emptied only by the fold change keeps the cut that it had.
     had_cut = np.isfinite(cuts)
     low, up = (-np.inf, cuts[had_cut]) if sign > 0 else (-cuts[had_cut], np.inf)
@@ -121,20 +118,17 @@ def _empty_side(
     if not had_cut.all():
         cuts = max((sign * thresholds.expected).max(), 0) + deltas[~had_cut]
         cuts -= null.levels.slack(cuts)
-        known = null.tails[sign > 0].at_least(cuts)
-        counts[~had_cut] = total_at_least(engine, cuts, sign) if known is None else known
+        counts[~had_cut] = null.at_least(cuts, sign)
     return counts
 
 
-def mean_fdr(
-    thresholds: Thresholds, null: Null, engine: Engine, pi0: float, calibrated: bool
-) -> DeltaTable:
+def mean_fdr(thresholds: Thresholds, null: Null, pi0: float, calibrated: bool) -> DeltaTable:
     deltas = thresholds.exact_grid()
     (n_down, low), (n_up, up) = thresholds.side(deltas, -1), thresholds.side(deltas, 1)
     total = null.pool.outside(low, up)
-    if calibrated and engine.is_signed:
+    if calibrated and null.engine.is_signed:
         for sign, is_empty in ((-1, n_down == 0), (1, n_up == 0)):
-            total[is_empty] += _empty_side(thresholds, deltas[is_empty], sign, null, engine)
+            total[is_empty] += _empty_side(thresholds, deltas[is_empty], sign, null)
     called = n_down + n_up
     false = total / null.pool.n_relabellings * (pi0 if calibrated else 1)
     fdr = np.minimum(false / np.where(called > 0, called, np.nan), 1)

@@ -1,6 +1,6 @@
 """What SAM keeps of the permuted scores: their means by rank, and counts at the observed ones."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -8,10 +8,9 @@ import numpy as np
 from modstat.arrays import Floats, Ints, Mask
 from modstat.data.runner import spans
 from modstat.kernels.sam_counts import add_rows, step_down, tally
-from modstat.permutation.engine import Engine
+from modstat.numerics.relabel import Relabellings
+from modstat.permutation.engine import ROUNDING, Engine, repeats
 
-# Scores closer than this, relative to their size and to a typical one, count as equal.
-ROUNDING = 1e-10
 MAX_TAIL = 1 << 15
 KEPT_RELABELLINGS = 20
 _SLOTS_PER_LEVEL = 4
@@ -62,31 +61,43 @@ class Pool:
     # The lower edge of each level, from the most negative.
     edges: Floats
     # Running totals over gap, level, gap, … level, gap.
-    totals: Ints
+    totals: Floats
     n_relabellings: int
 
     @classmethod
     def of(cls, levels: Levels, cells: Ints, n_relabellings: int) -> "Pool":
         edges = np.concatenate([-levels.highs[::-1], levels.lows[1:]])
         # The extra entries serve look-ups of +∞, and of −∞ at position −1.
-        totals = np.cumsum(np.append(cells, 0))
+        totals = np.cumsum(np.append(cells, 0), dtype=np.float64)
         return cls(edges, np.append(totals, [0, 0]), n_relabellings)
 
     @property
     def size(self) -> int:
         return int(self.totals[-3])
 
+    def widened(self, other: "Pool") -> "Pool":
+        """With the larger of the two pools' shares in each tail."""
+        theirs, middle = other.totals * (self.size / other.size), len(self.edges) - 1
+        lower, upper = np.maximum(self.totals, theirs), np.minimum(self.totals, theirs)
+        # Where the two tails meet they may overlap, and are cut off at this pool's own share.
+        lower, upper = (
+            np.minimum(lower, self.totals[middle]),
+            np.maximum(upper, self.totals[middle]),
+        )
+        totals = np.concatenate([lower[:middle], self.totals[middle:][:1], upper[middle + 1 : -3]])
+        return replace(self, totals=np.append(totals, self.totals[-3:]))
+
     def cell(self, scores: Floats) -> Ints:
         """A position in `totals`, the same for scores that are equal up to rounding."""
         return 2 * (np.searchsorted(self.edges, scores, side="right") - 1)
 
-    def below(self, scores: Floats) -> Ints:
+    def below(self, scores: Floats) -> Floats:
         return self.totals[self.cell(scores)]
 
-    def up_to(self, scores: Floats) -> Ints:
+    def up_to(self, scores: Floats) -> Floats:
         return self.totals[self.cell(scores) + 1]
 
-    def outside(self, low: Floats, up: Floats) -> Ints:
+    def outside(self, low: Floats, up: Floats) -> Floats:
         """How many are at most `low`, plus how many are at least `up`."""
         return self.up_to(low) + self.size - self.below(up)
 
@@ -121,6 +132,7 @@ class Tail:
 
 @dataclass(frozen=True, eq=False)
 class Null:
+    engine: Engine
     expected: Floats
     levels: Levels
     pool: Pool
@@ -134,6 +146,22 @@ class Null:
     share_repeated: float
     # Step-down maxT p-values, in the order of the genes.
     family_wise: Floats
+    second: "Null | None" = None
+
+    def widened(self, second: "Null") -> "Null":
+        """Wherever the `second` null makes more false calls, take its count."""
+        family_wise = np.maximum(self.family_wise, second.family_wise)
+        pool = self.pool.widened(second.pool)
+        return replace(self, pool=pool, family_wise=family_wise, second=second)
+
+    def at_least(self, cuts: Floats, sign: int) -> Floats:
+        """How many scores, times `sign`, reach each of the cuts beyond the observed ones."""
+        known = self.tails[sign > 0].at_least(cuts)
+        counts = (_total_at_least(self.engine, cuts, sign) if known is None else known) * 1.0
+        if self.second is None:
+            return counts
+        scale = self.pool.size / self.second.pool.size
+        return np.maximum(counts, scale * self.second.at_least(cuts, sign))
 
 
 class _Summary(NamedTuple):
@@ -155,8 +183,11 @@ def _above(ascending: Floats, sign: int, limit: float) -> Floats:
     return ends[ends > limit]
 
 
-def permutation_null(engine: Engine, observed: Floats) -> Null:
-    """Summarise every relabelling, with counts that are exact at the `observed` scores."""
+def permutation_null(engine: Engine, observed: Floats, second: Relabellings | None = None) -> Null:
+    """Summarise every relabelling, with counts that are exact at the `observed` scores.
+
+    The `second` relabellings, which leave out the true one, widen the tails where theirs are wider.
+    """
     levels, least, most = Levels.of(observed), observed.min(), observed.max()
     sums, cells, tails = np.zeros(len(observed)), levels.no_counts(), (Tail(-least), Tail(most))
     kept: list[np.ndarray] = []
@@ -169,13 +200,12 @@ def permutation_null(engine: Engine, observed: Floats) -> Null:
     places[order] = np.arange(len(order))
     bounds = np.abs(observed[order]) - levels.slack(observed[order])
     strongest, n_repeated = order[-count:], 0
-    sizes = np.abs(observed[strongest])
 
     def summarise(scores: Floats, is_true: Mask) -> _Summary:
         # Reading `kept` early can only copy rows in vain: `consume` decides what stays.
         wanted = np.flatnonzero(~is_true)[: KEPT_RELABELLINGS - len(kept)]
         fresh = [scores[row].astype(np.float32) for row in wanted]
-        repeated = int(np.sum(np.abs(np.abs(scores[:, strongest]) - sizes) <= ROUNDING * sizes))
+        repeated = int(repeats(scores[:, strongest], observed[strongest]).sum())
         own_sums, own_cells = np.zeros(len(sums)), levels.no_counts(np.int32)
         maxima, widths = np.zeros(len(reached), np.int32), np.empty(len(scores))
         for rows in spans(len(scores), -(-_CACHED_SCORES // len(sums))):
@@ -203,12 +233,18 @@ def permutation_null(engine: Engine, observed: Floats) -> Null:
     pool, shares = Pool.of(levels, cells, total), (n_as_wide / total, n_repeated / (total * count))
     family_wise = np.empty(len(order))
     family_wise[order[::-1]] = (
-        np.maximum.accumulate(np.maximum(reached.cumsum()[-2::-1], 1)) / total
+        np.maximum.accumulate(np.maximum(reached.cumsum()[-2::-1], not engine.drops_repeats))
+        / total
     )
-    return Null(sums / total, levels, pool, tails, np.array(kept), *shares, family_wise)
+    null = Null(engine, sums / total, levels, pool, tails, np.array(kept), *shares, family_wise)
+    if second is None:
+        return null
+    return null.widened(
+        permutation_null(replace(engine, relabellings=second, drops_repeats=True), observed)
+    )
 
 
-def total_at_least(engine: Engine, cuts: Floats, sign: int) -> Ints:
+def _total_at_least(engine: Engine, cuts: Floats, sign: int) -> Ints:
     """How many permuted scores, times `sign`, reach each cut. This costs a run."""
     total = np.zeros(len(cuts), np.int64)
 

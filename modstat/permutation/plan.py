@@ -7,9 +7,10 @@ from typing import Any, Literal, NamedTuple, get_args
 
 import numpy as np
 
-from modstat.arrays import Floats, Ints
+from modstat.arrays import Floats, Ints, Mask
 from modstat.data.blocks import map_blocks
 from modstat.data.dataset import Dataset
+from modstat.data.runner import default_block_rows, spans
 from modstat.data.threads import single_threaded_blas
 from modstat.errors import ModstatError, check_choice
 from modstat.numerics.ranks import average_ranks
@@ -31,6 +32,7 @@ ScoreName = Literal["standard", "wilcoxon", "counts"]
 Null = Literal["auto", "permutations", "rotations"]
 
 MAX_PERMUTATIONS = 1_000_000
+_MOST_OTHERS = 256
 # Of columns of length 1, a direction this short is rounding.
 _DEPENDENT = 1e-7
 
@@ -43,9 +45,30 @@ class Plan(NamedTuple):
     # For s0="auto"; None tunes it.
     s0_quantile: float | None = None
     notes: tuple[str, ...] = ()
+    # Beside rotations: all labellings but the true one and its mirror images.
+    other_labellings: Relabellings | None = None
+    # However strong a gene is, it counts as a false call in this share of the relabellings.
+    resolution: float = 0.0
 
 
 def make_plan(
+    data: Dataset,
+    response: Response,
+    score: ScoreName,
+    null: Null,
+    permutations: Any,
+    seed: int | None,
+    estimator: str,
+) -> Plan:
+    """Check the arguments of `sam` that have these names."""
+    plan = _choose(data, response, score, null, permutations, seed, estimator)
+    drawn = plan.relabellings
+    if drawn.is_exhaustive and response.covariates is None:
+        return plan._replace(resolution=float(_is_mirror(response, drawn.listed).mean()))
+    return plan._replace(resolution=1 / len(drawn))
+
+
+def _choose(
     data: Dataset,
     response: Response,
     score: ScoreName,
@@ -65,11 +88,14 @@ def make_plan(
     may_choose = null == "auto" and estimator == "calibrated" and not np.iterable(permutations)
     if null == "rotations" or (may_choose and can_rotate and _is_small(data, response)):
         try:
-            return _rotation_plan(data, response, drawn)
+            plan = _rotation_plan(data, response, drawn)
         except ModstatError:
             # The blocks may leave nothing to rotate, and permutations ask less.
             if null == "rotations":
                 raise
+        else:
+            others = None if null == "rotations" else _other_labellings(response, drawn)
+            return plan._replace(other_labellings=others)
     scheme = _scheme(response)
     if response.kind == "survival" and score == "standard" and response.covariates is None:
         assert isinstance(scheme, Shuffles)
@@ -106,6 +132,28 @@ def _rotation_plan(data: Dataset, response: Response, drawn: partial[Relabelling
     note += "" if members is None else " The blocks' means are taken off the score."
     relabellings = drawn(Rotations(score.q[:, -score.n_tested :].T))
     return Plan(score, score, relabellings, SMALL_DESIGN_QUANTILE if is_small else None, (note,))
+
+
+def _is_mirror(response: Response, rows: Ints) -> Mask:
+    """Whether each relabelling asks the true question again, up to its sign or order of classes."""
+    if isinstance(response.labellings, Flips):
+        return np.abs(rows.sum(axis=1)) == rows.shape[1]
+    q = np.linalg.qr(response.columns - response.columns.mean(axis=0))[0]
+    chunks = (rows[span] for span in spans(len(rows), default_block_rows(q.size)))
+    shared = np.concatenate([np.square(q.T @ q[chunk]).sum(axis=(1, 2)) for chunk in chunks])
+    return shared > q.shape[1] - _DEPENDENT
+
+
+def _other_labellings(response: Response, drawn: partial[Relabellings]) -> Relabellings | None:
+    """A check on the rotations' normal tails.
+
+    Genes that are either on or off part the samples by chance far more often than normal ones.
+    They do so under the other labellings as often as under the true one, and changed genes do not.
+    """
+    labellings = drawn(response.labellings)
+    rows = labellings.rows(slice(0, min(len(labellings), _MOST_OTHERS)))
+    rows = rows[~_is_mirror(response, rows)]
+    return Relabellings(response.labellings, rows) if len(rows) else None
 
 
 def _scheme(response: Response) -> Shuffles | Flips:
@@ -234,19 +282,3 @@ def _check_rows(is_right: np.ndarray, rule: str) -> None:
     if not is_right.all():
         row = np.argmin(is_right.all(axis=1))
         raise ModstatError(f"Each row of permutations must {rule}, but row {row} does not.")
-
-
-def resolution(relabellings: Relabellings, response: Response) -> float:
-    """The share of the relabellings that repeat the observed scores, up to their sign.
-
-    However strong a gene is, it is counted as falsely called in this share.
-    """
-    scheme = relabellings.scheme
-    if relabellings.is_exhaustive and isinstance(scheme, Flips):
-        return 2 / len(relabellings)
-    if not relabellings.is_exhaustive or response.groups is None or response.covariates is not None:
-        return 1 / len(relabellings)
-    codes = response.groups.codes
-    rows = codes.astype(np.min_scalar_type(codes.max()))[relabellings.listed]
-    _, first, group = np.unique(codes, return_index=True, return_inverse=True)
-    return float((rows == rows[:, first[group]]).all(axis=1).mean())

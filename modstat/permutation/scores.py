@@ -174,9 +174,14 @@ class _Gapped:
     def _shuffled(self, scheme: Shuffles, orders: Ints, k: int) -> Floats:
         out, starts = np.zeros((k, len(orders), len(self.units))), scheme.cell_starts
         if len(starts) > _FEW_CELLS:
-            x = np.add(self.residuals, 0 * self.units, order="C")  # NaN in the gaps.
-            slots = _slots(self.seen, scheme.places, scheme.places)
-            kernels.shuffled_coordinates(x, self.basis[:, -k:].copy(), slots, orders, out)
+            seen, basis = self.seen[:, scheme.places], np.zeros((k, *self.seen.shape))
+            is_filled = np.arange(seen.shape[1]) < seen.sum(axis=1, keepdims=True)
+            for packed, column in zip(
+                basis, self.rows(scheme.places).swapaxes(0, 1)[-k:], strict=True
+            ):
+                packed[is_filled] = column[seen]
+            x, steps = self.residuals.copy(), self.seen.astype(np.uint64)
+            kernels.shuffled_coordinates(x, steps, basis.swapaxes(0, 1).copy(), orders, out)
             return out
         # The basis changes only between cells, and the residuals add up to 0: sum by parts.
         x = np.add(self.residuals.T, 0 * self.units.T, order="C")

@@ -86,8 +86,17 @@ def test_rotations_give_the_p_value_of_t_or_f(arguments, n_tested, df, gaps, rng
 
 def test_rotations_keep_the_correlation_between_genes(rng):
     values = np.outer(rng.uniform(1, 2, 50), rng.standard_normal(6) + np.arange(6) // 3)
-    result = ms.sam(values, list("aaabbb"), s0=0)
+    result = ms.sam(values, list("aaabbb"), s0=0, null="rotations")
     np.testing.assert_allclose(result.family_wise(), result.table["p_value"])
+
+
+def test_genes_that_are_on_or_off_at_random_do_not_mislead_rotations(rng):
+    values = rng.standard_normal((2000, 6))
+    values[:600] += 20 * (rng.random((600, 6)) < 0.5)
+    assert len(ms.sam(values, list("aaabbb"), null="rotations").call()) > 5
+    result = ms.sam(values, list("aaabbb"))
+    assert result.table["adj_p_value"].min() > 0.2
+    assert result.local_fdr().min() > 0.05
 
 
 def freedman_lane(x, response, row, tested):

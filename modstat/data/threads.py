@@ -102,9 +102,14 @@ class _BlasLimit:
     def __init__(self) -> None:
         self.lock = threading.Lock()
         self.holders = 0
+        # How many times it holds the limit: only the first costs a call to each library.
+        self.this_thread = threading.local()
         self.original: list[int] = []
 
     def __enter__(self) -> None:
+        self.this_thread.depth = getattr(self.this_thread, "depth", 0) + 1
+        if self.this_thread.depth > 1:
+            return
         with self.lock:
             if not self.holders:
                 self.original = [library.num_threads for library in _blas_libraries()]
@@ -112,6 +117,9 @@ class _BlasLimit:
             self.holders += 1
 
     def __exit__(self, *_: object) -> None:
+        self.this_thread.depth -= 1
+        if self.this_thread.depth:
+            return
         with self.lock:
             self.holders -= 1
             if not self.holders:
@@ -119,7 +127,7 @@ class _BlasLimit:
 
     def reset_after_fork(self) -> None:
         self.lock = threading.Lock()
-        self.holders = 0
+        self.holders = int(getattr(self.this_thread, "depth", 0) > 0)
 
 
 # Methods also hold this around their own matrix products: a BLAS pool that has just run

@@ -38,7 +38,7 @@ class Moderation:
         """
         if prior is None:
             return cls(variances, df, None)
-        pooled_df = np.sum(np.broadcast_to(df, variances.shape), where=variances > 0)
+        pooled_df = np.where(variances > 0, df, 0).sum()
         total_df = np.minimum(np.add(df, prior.df), np.maximum(pooled_df, df))
         return cls(prior.posterior(variances, df), total_df, prior)
 

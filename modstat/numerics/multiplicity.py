@@ -10,8 +10,8 @@ from modstat.numerics.null_share import null_share
 
 def _benjamini_hochberg(ascending: Floats) -> Floats:
     count = len(ascending)
-    scaled = ascending * (count / np.arange(1, count + 1))
-    return np.minimum.accumulate(scaled[::-1])[::-1]
+    scaled = ascending * (count / np.arange(1.0, count + 1))
+    return np.fmin.accumulate(scaled[::-1])[::-1]
 
 
 def _benjamini_yekutieli(ascending: Floats) -> Floats:
@@ -41,9 +41,11 @@ ADJUSTMENTS: dict[str, Callable[[Floats], Floats]] = {
 
 def adjust_p_values(p: Floats, method: str = "bh") -> Floats:
     """Adjust a vector over its non-missing entries."""
-    missing = np.isnan(p)
-    # NumPy's vectorised sort gives way to a slow one if it meets a NaN.
-    order = np.argsort(np.where(missing, 2.0, p))[: len(p) - np.count_nonzero(missing)]
     adjusted = np.full(len(p), np.nan)
-    adjusted[order] = np.minimum(ADJUSTMENTS[method](p[order]), 1)
-    return adjusted
+    # NumPy's vectorised sort gives way to a slow one if it meets a NaN.
+    if (missing := np.isnan(p)).any():
+        adjusted[~missing] = adjust_p_values(p[~missing], method)
+        return adjusted
+    order = np.argsort(p)
+    adjusted[order] = ADJUSTMENTS[method](p.take(order))
+    return np.minimum(adjusted, 1, out=adjusted)

@@ -20,6 +20,8 @@ _TERMS = 12
 # The series of g converges slowly past this s₀; past this exponent, digits underflow.
 _LARGEST_S = 1.5
 _LARGEST_EXPONENT = 600.0
+_ERFC_TERMS, _ERFC_CENTRE = 22, 3.75
+_INVERSE_ROOT_PI = 1 / math.sqrt(math.pi)
 
 
 def _series() -> Floats:
@@ -31,25 +33,30 @@ def _series() -> Floats:
     return np.array(power)
 
 
-_SERIES = _series()
+def _erfc_series() -> Floats:
+    """(1 + 2x) exp(x²) erfc(x) in powers of (x − K)/(x + K) (Shepherd and Laframboise 1981)."""
+    nodes = np.cos(np.pi * (np.arange(8 * _ERFC_TERMS) + 0.5) / (8 * _ERFC_TERMS))
+    x = _ERFC_CENTRE * (1 + nodes) / (1 - nodes)
+    powers = np.vander(nodes, _ERFC_TERMS)
+    return np.linalg.lstsq(powers, (1 + 2 * x) * special.erfcx(x))[0]
+
+
+_SERIES, _ERFC = _series(), _erfc_series()
 
 
 @strict_kernel
-def _both_tails(t: Floats, df: Floats, work: Floats, out: Floats) -> None:
-    """NaN where the series does not apply. The second loop calls nothing, so it vectorises."""
-    for gene in range(len(t)):
-        s = math.log1p(t[gene] * t[gene] / df[gene])
-        exponent = (df[gene] / 2 + _STEPS - 0.25) * s
-        work[0, gene] = s if s < _LARGEST_S and exponent < _LARGEST_EXPONENT else np.nan
-        work[1, gene] = math.exp(-exponent)
-        out[gene] = math.erfc(math.sqrt(exponent))
-    for gene in range(len(t)):
-        s, a = work[0, gene], df[gene] / 2
-        inverse = 1 / (a + _STEPS - 0.25)
+def _both_tails(ratios: Floats, df: Floats, logs: Floats, decays: Floats, out: Floats) -> None:
+    """From t²/ν, s₀ and e^(−Ts₀). The loop calls nothing, so it vectorises."""
+    for gene in range(len(out)):
+        s, a = logs[gene], df[gene] / 2
+        inverse, x = 1 / (a + _STEPS - 0.25), math.sqrt((a + _STEPS - 0.25) * s)
+        node, scaled = (x - _ERFC_CENTRE) / (x + _ERFC_CENTRE), 0.0
+        for n in range(_ERFC_TERMS):
+            scaled = scaled * node + _ERFC[n]
         # Γ(k + ½, Ts)/(√π Tᵏ) for k = 0, 1, …, and the same at s = 0, which gives the constant.
-        partial = tail = out[gene]
+        partial = tail = scaled / (1 + 2 * x)
         whole = total = 1.0
-        edge = work[1, gene] * math.sqrt(s * inverse / math.pi)
+        edge = x * inverse * _INVERSE_ROOT_PI
         for n in range(1, _TERMS):
             partial = (2 * n - 1.5) * inverse * partial + edge
             partial = (2 * n - 0.5) * inverse * partial + edge * s
@@ -57,21 +64,27 @@ def _both_tails(t: Floats, df: Floats, work: Floats, out: Floats) -> None:
             whole *= (2 * n - 1.5) * (2 * n - 0.5) * inverse * inverse
             tail += _SERIES[n] * partial
             total += _SERIES[n] * whole
-        ratio = t[gene] * t[gene] / df[gene]
-        root = math.sqrt(1 + ratio)
-        term = work[1, gene] * math.sqrt(ratio / (root * math.pi * inverse)) / (root * (a + _STEPS))
+        # The steps down, over one denominator.
+        ratio, term, steps, below = ratios[gene], 1.0, 0.0, 1.0
         for step in range(_STEPS):
-            term *= (1 + ratio) * (a + _STEPS - step) / (a + _STEPS - step - 0.5)
-            tail += term
-        out[gene] = tail / total
+            term *= (1 + ratio) * (a + _STEPS - step) * inverse
+            lower = (a + _STEPS - step - 0.5) * inverse
+            steps, below = steps * lower + term, below * lower
+        root = math.sqrt(1 + ratio)
+        first = math.sqrt(ratio / (root * inverse)) * _INVERSE_ROOT_PI
+        tail += first * steps / (root * (a + _STEPS) * below)
+        out[gene] = decays[gene] * tail / total
 
 
 def both_tails(t: Floats, df: Floats | float) -> Floats:
     """P(|T| ≥ |t|) on `df` degrees of freedom, which may be infinite."""
     shape = np.broadcast_shapes(np.shape(t), np.shape(df))
     t, df = (np.full(shape, values, dtype=np.float64).ravel() for values in (t, df))
-    p = np.empty(len(t))
-    _both_tails(t, df, np.empty((2, len(t))), p)
-    rest = np.flatnonzero(~((p < 1) & (df > 0)))
-    p[rest] = 2 * special.stdtr(df[rest], -np.abs(t[rest]))
+    with np.errstate(all="ignore"):
+        logs = np.log1p(ratios := t * t / df)
+        exponents = (df / -2 + (0.25 - _STEPS)) * logs
+        _both_tails(ratios, df, logs, np.exp(exponents), p := np.empty(len(t)))
+    applies = (logs < _LARGEST_S) & (exponents > -_LARGEST_EXPONENT) & (p < 1) & (df > 0)
+    if (rest := np.flatnonzero(~(applies & (logs > 0)))).size:
+        p[rest] = 2 * special.stdtr(df[rest], -np.abs(t[rest]))
     return p.reshape(shape)

@@ -42,7 +42,7 @@ def fit_prior(
     "auto" takes the likelihood estimator if those genes' df differ, and moments otherwise. With
     fewer than three such genes d₀ is 0, so nothing is shrunk.
     """
-    df = np.broadcast_to(np.asarray(df, dtype=np.float64), variances.shape)
+    df = np.full(variances.shape, df, dtype=np.float64)
     placed = True if covariate is None else np.isfinite(covariate)
     counted = (variances > 0) & (variances < np.inf) & (df >= _LEAST_DF) & placed
     if np.count_nonzero(counted) < _FEWEST_GENES:

@@ -11,6 +11,8 @@ from modstat.numerics.priors.variance import Prior
 
 def per_distinct(function: Callable[[Floats], Floats], df: Floats | float) -> Floats:
     """A costly function of degrees of freedom, which take few values."""
+    if not np.ndim(df):
+        return function(np.array([df]))[0]
     distinct, position = np.unique(df, return_inverse=True)
     return function(distinct)[position]
 
@@ -59,7 +61,9 @@ def fit_moments(
     at: Floats | None = None,
 ) -> Prior:
     """Fit to positive variances. A trend in `covariate` is reported at the values `at`."""
-    floored = np.maximum(variances, 1e-5 * np.median(variances))
+    floored = variances
+    if variances.min() < 2e-5 * variances.mean():  # The median is at most twice the mean.
+        floored = np.maximum(variances, 1e-5 * np.median(variances))
     logs = np.log(floored) + per_distinct(log_bias, df)
     if covariate is None:
         centre = logs.mean()

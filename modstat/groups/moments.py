@@ -11,6 +11,11 @@ from modstat.kernels.moments import group_moments
 from modstat.numerics.rounding import is_rounding_noise
 
 
+def _sum_present(values: Floats, counts: Floats) -> Floats:
+    """Over the groups that a gene has. NumPy's own ``where=`` is several times slower."""
+    return (values if counts.min() else np.where(counts > 0, values, 0)).sum(axis=0)
+
+
 @dataclass(frozen=True)
 class Moments:
     """`counts`, `offsets` and `squares` are groups × genes; the rest is per gene.
@@ -34,7 +39,7 @@ class Moments:
         squares[is_rounding_noise(squares / counts, origins)] = 0
         offsets += origins - origin
         total = counts.sum(axis=0)
-        weighted = (counts * offsets).sum(axis=0, where=counts > 0)
+        weighted = _sum_present(counts * offsets, counts)
         return cls(counts, origin, offsets, squares, total, weighted / total)
 
     @property
@@ -56,7 +61,7 @@ class Moments:
 
     @cached_property
     def within_squares(self) -> Floats:
-        return self.squares.sum(axis=0, where=self.counts > 0)
+        return _sum_present(self.squares, self.counts)
 
     @property
     def pooled_variance(self) -> Floats:

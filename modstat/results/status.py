@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from itertools import compress
 
 import numpy as np
@@ -18,6 +19,12 @@ NO_VARIANCE = "no residual variance"
 
 def absent_in(group: Hashable) -> str:
     return f"absent in {group}"
+
+
+@lru_cache(maxsize=64)
+def _dtype(labels: tuple[str, ...]) -> pd.CategoricalDtype:
+    """pandas takes longer to check the labels than a small test takes to run."""
+    return pd.CategoricalDtype(list(labels))
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,4 +69,6 @@ class Status:
         return self.codes == 0
 
     def categorical(self) -> pd.Categorical:
-        return pd.Categorical.from_codes(self.codes.copy(), list(self.labels), validate=False)
+        return pd.Categorical.from_codes(
+            self.codes.copy(), dtype=_dtype(self.labels), validate=False
+        )

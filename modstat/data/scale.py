@@ -131,7 +131,7 @@ def _repeated(keys: np.ndarray) -> Ints:
     """The positions of the keys that stand more than once, with equal keys side by side."""
     order = np.argsort(keys, kind="stable")
     same = keys[order[1:]] == keys[order[:-1]]
-    return order[np.append(same, False) | np.append(False, same)]
+    return order[(np.append(same, False) | np.append(False, same))[: len(order)]]
 
 
 def _signatures(samples: Floats) -> tuple[np.ndarray, Ints]:

@@ -12,6 +12,9 @@ from modstat.generalised.api import glm
 from modstat.generalised.fit import GlmFit
 from modstat.genesets.camera import camera
 from modstat.genesets.fry import fry
+from modstat.genesets.gsea import gsea
+from modstat.genesets.over_representation import over_representation
+from modstat.genesets.result import SetResult
 from modstat.groups.f_tests import oneway_f, variance_f
 from modstat.groups.kruskal_wallis import kruskal
 from modstat.groups.moderated import moderated_t
@@ -51,6 +54,7 @@ __all__ = [
     "ModstatWarning",
     "Result",
     "SamResult",
+    "SetResult",
     "VoomFit",
     "adjust",
     "asinh",
@@ -62,6 +66,7 @@ __all__ = [
     "fry",
     "get_threads",
     "glm",
+    "gsea",
     "hidden_factors",
     "impute_knn",
     "kruskal",
@@ -75,6 +80,7 @@ __all__ = [
     "norm_factors",
     "one_sample_t",
     "oneway_f",
+    "over_representation",
     "paired_t",
     "pca",
     "plot",

@@ -1,1 +1,1 @@
-"""Tests of whole sets of genes, for a comparison of a linear fit."""
+"""Tests of whole sets of genes."""

@@ -2,43 +2,35 @@
 
 from functools import partial
 from numbers import Real
-from typing import Any
+from typing import Literal
 
 import numpy as np
 
-from modstat.arrays import Floats, Mask
-from modstat.design.hypothesis import Hypothesis
-from modstat.errors import ModstatError, check_flags
-from modstat.genesets.directions import residual_directions
-from modstat.genesets.members import Members
-from modstat.genesets.result import NO_GENES, SetComparison, for_each_comparison
-from modstat.linear.fit import LinearFit
+from modstat.arrays import Floats, Ints
+from modstat.data.types import Labels
+from modstat.errors import ModstatError, check_choice, check_flags
+from modstat.genesets.members import GeneSets, Members
+from modstat.genesets.residuals import correlations, gene_model
+from modstat.genesets.result import (
+    NO_BACKGROUND,
+    SetComparison,
+    SetResult,
+    Tested,
+    for_each_comparison,
+)
+from modstat.history import recorded
 from modstat.numerics.ranks import average_ranks
-from modstat.results.comparison import Comparison
 from modstat.results.result import Result
 from modstat.results.status import NO_VARIANCE, Status
 
-NO_BACKGROUND = "too few other genes"
 
+def noise_share(variance: float, sizes: Ints, correlation: Floats) -> Floats:
+    """The part of the variance of a set's mean z-score that is noise, and so holds ρ.
 
-def _z_scores(t: Floats, df: Floats) -> Floats:
-    """The normal deviates with t's tail probabilities, by Hill (1970), CACM 13:617."""
-    a = df - 0.5
-    b, y = 48 * a * a, a * np.log1p(t * t / df)
-    correction = y + 3 - (((0.4 * y + 3.3) * y + 24) * y + 85.5) / (0.8 * y * y + 100 + b)
-    return np.copysign(np.sqrt(y) * (1 + correction / b), t)
-
-
-def _correlations(
-    fit: LinearFit, hypothesis: Hypothesis, members: Members, tested: Mask
-) -> tuple[Floats, int]:
-    """Each set's mean correlation between the residuals of two genes, and its df."""
-    genes = tested & (fit.estimates.rss > 0) & members.in_any_set()
-    directions = residual_directions(fit, hypothesis, np.flatnonzero(genes))
-    sets = members.among(genes)
-    inflation = sets.sizes * np.square(sets.means(directions)).sum(axis=1)
-    correlations = np.where(sets.sizes > 1, (inflation - 1) / (sets.sizes - 1), np.nan)
-    return correlations, directions.shape[1]
+    z-scores of this `variance` are noise of variance 1, which is correlated, plus real effects.
+    """
+    inflation = 1 + (sizes - 1) * correlation
+    return inflation / (inflation + max(variance - 1, 0))
 
 
 def _mean_statistic(z: Floats, sets: Members, correlation: Floats) -> Floats:
@@ -64,73 +56,82 @@ def _rank_statistic(z: Floats, sets: Members, correlation: Floats) -> Floats:
 
 
 def _test(
-    correlation: float | None,
-    ranks: bool,
-    fit: LinearFit,
-    hypothesis: Hypothesis,
-    part: Comparison,
-    members: Members,
-) -> SetComparison:
-    assert part.effect is not None and part.se is not None and part.df is not None
-    tested = part.status.ok
-    z = _z_scores(part.effect / part.se, np.asarray(part.df))[tested]
-    sets = members.among(tested)
-    df = np.inf if ranks else len(z) - 2.0
+    correlation: float | None, ranks: bool, is_additive: bool, tested: Tested
+) -> list[SetComparison]:
+    model, sets = gene_model(tested), tested.sets
+    z, most_df = model.z, len(model.z) - 2.0
+    df: Floats | float = np.inf if ranks else most_df
     if correlation is None:
-        correlations, residual_df = _correlations(fit, hypothesis, members, tested)
-        df = min(residual_df, len(z) - 2.0)
+        genes = model.has_residuals & sets.in_any_set()
+        directions = model.directions(genes)
+        found, df = correlations(directions, sets.among(genes)), min(directions.shape[1], most_df)
     else:
-        correlations = np.full(len(sets.sizes), correlation)
-    allowed = np.where(sets.sizes > 1, np.clip(correlations, 0, 1), 0)
+        found = np.full(len(sets.sizes), correlation)
+    allowed = np.where(sets.sizes > 1, np.clip(found, 0, 1), 0)
+    if is_additive and len(z) > 2:
+        variance = float(z.var(ddof=1))
+        df = np.minimum(df / noise_share(variance, sets.sizes, allowed) ** 2, most_df)
+        allowed /= max(variance, 1)
     statistic = (_rank_statistic if ranks else _mean_statistic)(z, sets, allowed)
     reasons = {
-        NO_GENES: sets.sizes == 0,
         NO_BACKGROUND: (sets.sizes == len(z)) | (len(z) < 3),
         NO_VARIANCE: np.isnan(statistic),
     }
-    return SetComparison.of(
-        part,
-        sets,
-        tested,
-        status=Status.first_of(len(statistic), reasons),
-        statistic=statistic,
-        df=df,
-        extra={"correlation": correlations},
-    )
+    return [
+        SetComparison.of_sets(
+            tested,
+            sets,
+            status=Status.first_of(len(statistic), reasons),
+            statistic=statistic,
+            df=df,
+            extra={"correlation": found},
+        )
+    ]
 
 
+@recorded("gene_sets")
 def camera(
     result: Result,
-    sets: Any,
+    sets: GeneSets,
     *,
-    by: Any = None,
+    by: Labels | None = None,
+    min_size: int = 1,
+    max_size: int | None = None,
     correlation: float | None = None,
     ranks: bool = False,
-) -> Result:
+    method: Literal["additive", "limma"] = "additive",
+) -> SetResult:
     """Test whether each set's genes are shifted up or down relative to all other genes.
 
-    The moderated t statistics become z-scores, and those of a set's m genes are compared with
-    the rest by a two-sample t test. Genes of a set rise and fall together, so the variance of
-    their mean is inflated by 1 + (m − 1)ρ, where ρ is their mean correlation.
+    The genes' tests become z-scores, and those of a set's m genes are compared with the rest by a
+    two-sample t test. A z-score is noise, of variance 1, plus a real effect. The noise of a set's
+    genes has a mean correlation ρ, so if the G z-scores have a variance s² above 1, the difference
+    has the variance [s² + (m − 1)ρ]/m + s²/(G − m), with Satterthwaite's degrees of freedom.
 
     Parameters
     ----------
     result
-        One or more comparisons of a fit by `ms.lm` or `ms.voom`.
+        One or more comparisons by `ms.moderated_t`, `ms.lm`, `ms.voom`, `ms.glm` or `test_each`.
     sets
-        A mapping from each set's name to its gene ids. Ids that the data lacks are ignored.
+        A mapping from each set's name to its gene ids, the path of a GMT file, or a table with a
+        row per set and gene. Ids that the data lacks are ignored.
     by
         The names that the sets use, if not the gene ids: a column of the gene annotation, a
         Series or a sequence.
+    min_size, max_size
+        Sets with fewer or more tested genes get a status, and stay out of the adjustment.
     correlation
-        By default ρ is estimated for each set from the residuals. limma's default is 0.01 for
-        all sets, which calls more, and too many wherever ρ is larger.
+        By default ρ is estimated for each set from the residuals. A number gives limma's test,
+        whose default of 0.01 calls too many sets wherever ρ is larger.
     ranks
         Use the rank-sum test, which a few extreme genes cannot sway.
+    method
+        ``"limma"`` multiplies all of s² by 1 + (m − 1)ρ, as limma does with an estimated ρ. That
+        finds little when many genes change.
 
     Returns
     -------
-    Result
+    SetResult
         A row per set, with ``n_genes``, ``direction`` and ``correlation`` among its columns.
 
     References
@@ -153,5 +154,7 @@ def camera(
         raise ModstatError(
             f"correlation={correlation!r} must be from 0 up to 1, or None to estimate it."
         )
-    method = "camera on ranks" if ranks else "camera"
-    return for_each_comparison(method, partial(_test, correlation, ranks), result, sets, by)
+    check_choice("method", method, ("additive", "limma"))
+    test = partial(_test, correlation, ranks, method == "additive" and correlation is None)
+    name = "camera on ranks" if ranks else "camera"
+    return for_each_comparison(name, test, result, sets, by, min_size, max_size)

@@ -1,22 +1,23 @@
 """The self-contained test: do a set's genes change at all?"""
 
+from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from scipy import special
 
-from modstat.arrays import Floats, Mask
-from modstat.design.hypothesis import Hypothesis
+from modstat.arrays import Floats, Ints, Mask
+from modstat.data.threads import run_in_order
+from modstat.data.types import Labels
 from modstat.errors import check_choice
-from modstat.genesets.directions import residual_directions
-from modstat.genesets.members import Members
-from modstat.genesets.mixed import TAILS, mixed_p_values
-from modstat.genesets.result import NO_GENES, SetComparison, for_each_comparison
+from modstat.genesets.members import GeneSets, Members
+from modstat.genesets.residuals import GeneModel, gene_model
+from modstat.genesets.result import NO_GENES, SetComparison, SetResult, Tested, for_each_comparison
+from modstat.history import recorded
 from modstat.linear.fit import LinearFit
-from modstat.numerics import tails
 from modstat.numerics.priors.variance import Prior
-from modstat.results.comparison import Comparison
+from modstat.numerics.sphere import beta_tail, saddlepoint_tail
 from modstat.results.result import Result
 from modstat.results.status import NO_VARIANCE, Status
 
@@ -33,8 +34,8 @@ def _expected_maximum(count: int) -> float:
     return count * (weights / 2) @ (levels ** (count - 1) * 2 * special.erfinv(levels) ** 2)
 
 
-def _of_genes(values: Any, genes: Mask) -> Floats:
-    return np.broadcast_to(values, genes.shape)[genes]
+def _of_genes(values: Any, rows: Ints) -> Floats:
+    return values[rows] if np.ndim(values) else np.full(len(rows), values)
 
 
 def _as_if_complete(tested: Floats, sd: Floats, own_df: Floats, df: int) -> tuple[Floats, Floats]:
@@ -46,12 +47,10 @@ def _as_if_complete(tested: Floats, sd: Floats, own_df: Floats, df: int) -> tupl
     return t * sd, sd
 
 
-def _effects(fit: LinearFit, hypothesis: Hypothesis, part: Comparison, genes: Mask) -> Floats:
+def _effects(fit: LinearFit, genes: Ints, t: Floats, directions: Floats) -> Floats:
     """Genes × (the tested effect, then the residual ones), which have one law under the null."""
-    assert part.effect is not None and part.se is not None
-    directions = residual_directions(fit, hypothesis, np.flatnonzero(genes))
     n_genes, df = directions.shape
-    tested = (part.effect / part.se * np.sqrt(fit.moderation.variances))[genes]
+    tested = t * np.sqrt(fit.moderation.variances[genes])
     sd, own_df = np.sqrt(_of_genes(fit.variances, genes)), _of_genes(fit.residual_df, genes)
     if (gapped := own_df < df).any():
         tested[gapped], sd[gapped] = _as_if_complete(tested[gapped], sd[gapped], own_df[gapped], df)
@@ -61,7 +60,7 @@ def _effects(fit: LinearFit, hypothesis: Hypothesis, part: Comparison, genes: Ma
     return effects
 
 
-def _standard_deviations(fit: LinearFit, genes: Mask, effects: Floats) -> tuple[Floats, Floats]:
+def _standard_deviations(fit: LinearFit, genes: Ints, effects: Floats) -> tuple[Floats, Floats]:
     """Moderated, from all effects but the largest, and from all.
 
     The first keeps a real change out of the variance. The second is the same after any rotation.
@@ -76,32 +75,65 @@ def _standard_deviations(fit: LinearFit, genes: Mask, effects: Floats) -> tuple[
     return np.sqrt(np.where(trimmed > 0, trimmed, whole))[:, None], np.sqrt(whole)[:, None]
 
 
-def _test(
-    mixed: str, fit: LinearFit, hypothesis: Hypothesis, part: Comparison, members: Members
-) -> SetComparison:
-    used = part.status.ok & (fit.estimates.rss > 0) & members.in_any_set()
-    sets = members.among(used)
-    effects = _effects(fit, hypothesis, part, used)
-    trimmed, whole = _standard_deviations(fit, used, effects)
+def _standardised(model: GeneModel, genes: Mask) -> tuple[Floats, Floats | float]:
+    """The effects at unit variance, and the factor to a scale that no rotation changes."""
+    directions, rows = model.directions(genes), model.rows[genes]
+    if model.linear is None:
+        return np.column_stack([model.z[genes], directions * np.sqrt(directions.shape[1])]), 1.0
+    effects = _effects(model.linear, rows, model.scores[genes], directions)
+    trimmed, whole = _standard_deviations(model.linear, rows, effects)
     effects /= trimmed
+    return effects, trimmed / whole
+
+
+def _mixed_p_values(effects: Floats, sets: Members, tail: str) -> Floats:
+    """For changes in either direction, in sets of two genes or more.
+
+    A random rotation makes a set's sum of squared effects Σ aᵢuᵢ², where a are the squared singular
+    values of its effects and u is uniform on the sphere.
+    """
+    width = effects.shape[1]
+    # A set with fewer genes than effects has zeros for the rest, which limma leaves out.
+    spectra = np.full((len(sets.sizes), width), 0 if tail == "calibrated" else np.nan, float)
+
+    def spectrum(batch: tuple[Ints, Ints]) -> Floats:
+        stack = effects[batch[1]]
+        products = stack @ stack.mT if stack.shape[1] < width else stack.mT @ stack
+        return np.asarray(np.linalg.eigvalsh(products), np.float64)
+
+    def store(batch: tuple[Ints, Ints], values: Floats) -> None:
+        spectra[batch[0], -values.shape[1] :] = values
+
+    run_in_order(spectrum, list(sets.by_size(2, width)), store, label="Gene sets")
+    observed = sets.matrix @ np.square(effects[:, 0])
+    return (saddlepoint_tail if tail == "calibrated" else beta_tail)(spectra, observed)
+
+
+def _test(mixed: str, tested: Tested) -> list[SetComparison]:
+    model = gene_model(tested)
+    used = model.has_residuals & tested.sets.in_any_set()
+    sets = tested.sets.among(used)
+    effects, to_invariant = _standardised(model, used)
     means, df = sets.means(effects), effects.shape[1] - 1.0
     t = means[:, 0] / np.sqrt(np.square(means[:, 1:]).mean(axis=1))
-    p = tails.t_p_value(t, df)
+    status = Status.first_of(len(t), {NO_GENES: sets.sizes == 0, NO_VARIANCE: ~np.isfinite(t)})
+    part = SetComparison.of_sets(tested, sets, status=status, statistic=t, df=df)
     if mixed == "calibrated":
-        effects *= trimmed / whole
-    return SetComparison.of(
-        part,
-        sets,
-        used,
-        status=Status.first_of(len(t), {NO_GENES: sets.sizes == 0, NO_VARIANCE: ~np.isfinite(t)}),
-        statistic=t,
-        df=df,
-        p_value=p,
-        mixed_p_value=np.where(sets.sizes > 1, mixed_p_values(effects, sets, mixed), p),
-    )
+        effects *= to_invariant
+    either_way = np.where(sets.sizes > 1, _mixed_p_values(effects, sets, mixed), part.p_value)
+    return [replace(part, mixed_p_value=either_way)]
 
 
-def fry(result: Result, sets: Any, *, by: Any = None, mixed: str = "calibrated") -> Result:
+@recorded("gene_sets")
+def fry(
+    result: Result,
+    sets: GeneSets,
+    *,
+    by: Labels | None = None,
+    min_size: int = 1,
+    max_size: int | None = None,
+    mixed: Literal["calibrated", "limma"] = "calibrated",
+) -> SetResult:
     """Test whether each set's genes change at all, whatever the other genes do.
 
     Each gene's data is rotated into its tested effect and d residual effects, and scaled by a
@@ -111,7 +143,7 @@ def fry(result: Result, sets: Any, *, by: Any = None, mixed: str = "calibrated")
 
     Parameters
     ----------
-    result, sets, by
+    result, sets, by, min_size, max_size
         As for `camera`.
     mixed
         ``"limma"`` gives limma's approximation to the mixed p-value, which is too small for
@@ -119,7 +151,7 @@ def fry(result: Result, sets: Any, *, by: Any = None, mixed: str = "calibrated")
 
     Returns
     -------
-    Result
+    SetResult
         A row per set. ``p_value`` is for a change in one ``direction``; ``mixed_p_value`` is for
         changes either way, which would cancel in the average.
 
@@ -134,5 +166,5 @@ def fry(result: Result, sets: Any, *, by: Any = None, mixed: str = "calibrated")
     >>> bool(ms.fry(result, sets).table.loc["granules", "p_value"] < 1e-6)
     True
     """
-    check_choice("mixed", mixed, TAILS)
-    return for_each_comparison("fry", partial(_test, mixed), result, sets, by)
+    check_choice("mixed", mixed, ("calibrated", "limma"))
+    return for_each_comparison("fry", partial(_test, mixed), result, sets, by, min_size, max_size)

@@ -3,6 +3,7 @@
 from modstat.plot.associations import associations
 from modstat.plot.effects import mean_difference, volcano
 from modstat.plot.gene import gene, residuals
+from modstat.plot.gene_sets import running_score, top_sets
 from modstat.plot.heatmap import correlations, heatmap
 from modstat.plot.overlap import upset
 from modstat.plot.p_values import p_histogram, qq
@@ -25,9 +26,11 @@ __all__ = [
     "pca",
     "qq",
     "residuals",
+    "running_score",
     "sam",
     "sam_fdr",
     "shrinkage",
+    "top_sets",
     "upset",
     "volcano",
 ]

@@ -18,6 +18,7 @@ from modstat.data.scale import check_logged
 from modstat.data.types import Data, Labels, Sheet
 from modstat.errors import ModstatError, check_count
 from modstat.explore.quality import Likeness
+from modstat.genesets.members import match
 from modstat.numerics.rounding import is_rounding_noise
 from modstat.plot import style
 from modstat.plot.choice import gene_names, named_rows
@@ -37,9 +38,20 @@ _SCALES = ("Greens", "Purples", "Oranges")
 Bars: TypeAlias = Labels | Sheet
 
 
+def _listed_rows(data: Dataset, genes: Any, names: str | None) -> Ints:
+    """By id or by name, as a gene set's members are found, and in the order of the list."""
+    listed = list(genes) if pd.api.types.is_list_like(genes) else [genes]
+    if not listed:
+        return np.empty(0, np.int64)
+    ids = data.genes.index
+    known = ids if names is None else ids.astype(object).append(gene_names(data.genes, names))
+    found = match({place: [gene] for place, gene in enumerate(listed)}, known, "names").members()
+    return pd.unique(found.matrix.sorted_indices().indices % len(ids))
+
+
 def _rows(data: Dataset, genes: Any, top: int, names: str | None) -> Ints:
     if not isinstance(genes, Result):
-        return named_rows(data.genes, genes, names)
+        return _listed_rows(data, genes, names)
     check_count("top", top)
     # A gene may lead several comparisons.
     rows = pd.unique(genes.strongest(top * len(genes.comparisons)) % len(genes.genes))[:top]
@@ -192,7 +204,7 @@ def heatmap(
     data
         Logged values, genes × samples.
     genes
-        A result, or gene ids.
+        A result, or gene ids, such as a gene set. Those that the data lacks are left out.
     groups
         What to order and mark the samples by: a sample-sheet column, a Series or a sequence; or,
         for a bar each, a list of columns or a DataFrame. Numbers with more than seven values get

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 import modstat as ms
 
-pytestmark = pytest.mark.parametrize("test", [ms.camera, ms.fry])
+pytestmark = pytest.mark.parametrize("test", [ms.camera, ms.fry, ms.gsea])
 SETS = {"first": range(20), "second": range(15, 60), "pair": [70, 71]}
 SHEET = pd.DataFrame({"group": list("ABC") * 4, "patient": np.repeat(list("wxyz"), 3)})
 FORMULA = "~ patient + group"
@@ -59,8 +59,10 @@ def test_the_coding_of_the_design_does_not_matter(test, seed):
 
 
 def test_reversing_the_comparison_reverses_the_direction(test):
+    # GSEA's NES is scaled by a simulated mean.
+    column = "enrichment_score" if test is ms.gsea else "statistic"
     forward, back = (test(compared(values(), levels=pair), SETS).table for pair in ("BA", "AB"))
-    np.testing.assert_allclose(forward["statistic"], -back["statistic"])
+    np.testing.assert_allclose(forward[column], -back[column])
     assert (forward["direction"] != back["direction"]).all()
 
 
@@ -93,6 +95,10 @@ def test_sets_without_genes_get_a_status_and_stay_out_of_the_fdr(test):
 def test_sets_may_use_other_names_that_probes_share(test):
     entrez = pd.DataFrame({"entrez": [np.nan, *(np.arange(199) // 2 + 1000)]})
     result = compared(ms.Dataset(values(), genes=entrez))
+    if test is ms.gsea:
+        counted = test(result, {"a": ["1000", "1001", "nan"], "b": [1005]}, by="entrez")
+        assert counted.table["n_genes"].tolist() == [2, 1]
+        return
     by_name = test(result, {"a": ["1000", "1001", "nan"], "b": [1005]}, by="entrez")
     assert_same(by_name, test(result, {"a": [1, 2, 3, 4], "b": [11, 12]}))
 
@@ -100,7 +106,7 @@ def test_sets_may_use_other_names_that_probes_share(test):
 def test_a_sample_of_weight_zero_is_as_if_absent(test):
     without = compared(values()[:, 1:], sheet=SHEET[1:].reset_index(drop=True))
     weighted = compared(values(), weights=[0] + [1] * 11)
-    columns = ["statistic", "df"]
+    columns = ["statistic", "p_value"]
     np.testing.assert_allclose(*(test(r, SETS).table[columns] for r in (weighted, without)))
 
 
@@ -115,13 +121,14 @@ def test_missing_cells_cost_no_gene(test, rng):
 
 def test_large_offsets_and_threads_do_not_matter(test, set_threads):
     y = values(n_genes=9_000)
-    sets = {size: range(size, 90 * size, 3) for size in range(1, 100, 7)}
+    sets = {size: range(size, 90 * size, 3) for size in range(1, 15 if test is ms.gsea else 100, 7)}
     set_threads(1)
     alone = test(compared(y), sets).table
     set_threads(3)
     pd.testing.assert_frame_equal(test(compared(y), sets).table, alone, check_exact=True)
     shifted = test(compared(y + 1e9), sets).table
-    np.testing.assert_allclose(shifted["statistic"], alone["statistic"], atol=1e-4)
+    column = "enrichment_score" if test is ms.gsea else "statistic"
+    np.testing.assert_allclose(shifted[column], alone[column], atol=1e-4)
 
 
 @pytest.mark.parametrize("missing", [0, 0.1])
@@ -138,6 +145,7 @@ def test_correlated_sets_keep_their_level(test, missing, rng):
     [
         ([[1, 2]], "must map"),
         ({}, "must map"),
+        (pd.DataFrame({"a": [1], "b": [1], "c": [1]}), "Keep just two"),
         ({"a": "TP53"}, "list of gene ids"),
         ({"a": ["TP53"]}, r"'TP53'.*by="),
         ({"a": np.arange(200) < 5}, "True and False"),
@@ -165,3 +173,36 @@ def test_a_set_of_every_gene_or_of_untested_ones(test):
     whole = test(compared(y), {"all": range(30)}).table["status"].item()
     assert whole == ("ok" if test is ms.fry else "too few other genes")
     assert test(compared(y), {"constant": [0]}).table["status"].item() == "no tested gene"
+
+
+@pytest.mark.parametrize("options", [{}, {"trend": True, "robust": True}, {"threshold": 1}])
+def test_the_moderated_t_is_its_linear_model(test, options):
+    y, compared_only = values(), (SHEET["group"] != "C").to_numpy()
+    result = ms.moderated_t(y, SHEET["group"], "B", "A", **options)
+    priors = {name: value for name, value in options.items() if name != "threshold"}
+    sheet = SHEET[compared_only].reset_index(drop=True)
+    expected = compared(y[:, compared_only], "~ group", sheet=sheet, **priors)
+    assert_same(test(result, SETS), test(expected, SETS))
+
+
+def correlated_counts(rng):
+    means = np.exp(rng.normal(5, 1, (300, 10, 1)) + 0.15 * rng.normal(size=(300, 1, 12)))
+    means[0, :, 1::3] *= 4
+    return rng.negative_binomial(12, 12 / (12 + means)).reshape(-1, 12)
+
+
+def test_a_glm_finds_the_shifted_set_and_keeps_its_level(test, rng):
+    counts = correlated_counts(rng)
+    counts[0, ::3] = 0
+    fit = ms.glm(counts, "~ group", samples=SHEET)
+    sets = dict(enumerate(np.arange(3_000).reshape(-1, 10)))
+    table = test(fit.compare("group", "B", "A"), sets).table
+    assert (table["p_value"].idxmin(), table["direction"][0]) == (0, "up")
+    assert 0.01 < (table["p_value"][1:] < 0.05).mean() < 0.07
+
+
+def test_sets_past_the_size_limits_stay_out_of_the_fdr(test):
+    table = test(compared(values()), SETS, min_size=3, max_size=30).table
+    assert table["status"].tolist() == ["ok", "more than 30 genes", "fewer than 3 genes"]
+    assert table["n_genes"].tolist() == [20, 45, 2]
+    assert table["adj_p_value"]["first"] == table["p_value"]["first"]

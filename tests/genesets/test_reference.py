@@ -7,6 +7,7 @@ import pytest
 import modstat as ms
 from tests import reference
 
+CAMERA = partial(ms.camera, method="limma")
 FRY = partial(ms.fry, mixed="limma")
 
 
@@ -21,7 +22,7 @@ def assert_equals_limma(result, name):
     [
         ("camera", partial(ms.camera, correlation=0.01)),
         ("camera_ranks", partial(ms.camera, correlation=0.01, ranks=True)),
-        ("camera_estimated_cor", ms.camera),
+        ("camera_estimated_cor", CAMERA),
         ("fry", FRY),
     ],
 )
@@ -35,7 +36,7 @@ def test_golub(name, test):
 @pytest.mark.parametrize("case", ["plain", "cells", "samples"])
 @pytest.mark.parametrize(
     ("name", "test"),
-    [("camera", ms.camera), ("ranks", partial(ms.camera, ranks=True)), ("fry", FRY)],
+    [("camera", CAMERA), ("ranks", partial(CAMERA, ranks=True)), ("fry", FRY)],
 )
 def test_blocked_design_with_weights(name, test, case):
     y, sheet, cells = (

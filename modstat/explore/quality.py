@@ -1,13 +1,11 @@
 """How alike the samples are, and which of them stand out."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import combinations
 from typing import NamedTuple
 
 import numpy as np
 
-from modstat.arrays import Floats, Ints
+from modstat.arrays import Floats, Ints, Mask
 from modstat.data.blocks import sum_blocks
 from modstat.data.dataset import Dataset
 from modstat.errors import ModstatError
@@ -18,6 +16,7 @@ MAX_SAMPLES = 5_000
 _FAR = 3.5
 # Two samples of variance v are 2v apart, so twice that is a sample with three times the variance.
 _OUTLIER_RATIO = 2
+_CROSSED = 0.75
 _FEWEST = 3
 _MAD_TO_SD = 1.4826
 
@@ -100,45 +99,36 @@ def outliers(likeness: Likeness, groups: Ints) -> list[Outlier]:
     return found
 
 
-def _strays_between(distance: Floats, first: Ints, second: Ints, noise: float) -> Iterator[int]:
-    # How much nearer to the second group each sample is. Its own noise cancels.
-    sides = [
-        np.ma.median(distance[np.ix_(own, first)], axis=1).filled(np.nan)
-        - np.ma.median(distance[np.ix_(own, second)], axis=1).filled(np.nan)
-        for own in (first, second)
-    ]
-    centres = [np.median(side) for side in sides]
-    scatter = np.abs(np.concatenate([sides[0] - centres[0], sides[1] - centres[1]]))
-    far = _FAR * max(_MAD_TO_SD * np.median(scatter), noise)
-    if not centres[1] - centres[0] > far:
-        return
-    for own, side, home, away in zip((first, second), sides, centres, centres[::-1], strict=True):
-        shift = (side - home) * np.sign(away - home)
-        yield from own[(shift > far) & (shift > 0.75 * abs(away - home))].tolist()
+def _have_crossed(own: Floats, other: Floats, noise: float) -> Mask:
+    """From the sides of two groups' samples: which of `own` lie with `other`."""
+    home, away = np.median(own), np.median(other)
+    scatter = np.median(np.abs(np.concatenate([own - home, other - away])))
+    far = _FAR * max(_MAD_TO_SD * scatter, noise)
+    return (away - home > far) & (own - home > max(far, _CROSSED * (away - home)))
 
 
 def strays(likeness: Likeness, groups: Ints) -> list[Stray]:
     """The samples that sit with another group than their own, where the two groups lie apart.
 
-    For each pair of groups, a sample's side is its median distance to the one less that to the
-    other. A stray is an outlier of its own group in this, and lies at least three quarters of
-    the way to the other group. Groups need three samples.
+    A sample's side is its median distance to its own group less that to the nearest one, in which
+    its own noise cancels. A stray is an outlier of its group in this, and lies at least three
+    quarters of the way to the other. Groups need three samples.
     """
     distance = _between_others(likeness)
-    usable = (groups >= 0) & (distance.count(axis=1) > 0)
-    members = {code: np.flatnonzero(usable & (groups == code)) for code in np.unique(groups)}
-    members = {int(code): own for code, own in members.items() if len(own) >= _FEWEST}
-    if len(members) < 2:
+    groups = np.where(distance.count(axis=1) > 0, groups, -1)
+    codes = np.flatnonzero(np.bincount(groups[groups >= 0]) >= _FEWEST)
+    if len(codes) < 2:
         return []
+    members = groups == codes[:, None]
+    to_group = np.array([np.ma.median(distance[own], axis=0).filled(np.inf) for own in members])
+    homes, nearest = members.argmax(axis=0), to_group.argmin(axis=0)
+    is_suspect = members.any(axis=0) & (homes != nearest)
     # What the choice of genes alone does to the difference of two distances.
     noise = float(np.ma.median(distance.min(axis=1))) * np.sqrt(2 / likeness.n_genes)
-    options: dict[int, list[int]] = {}
-    for a, b in combinations(members, 2):
-        for sample in _strays_between(distance, members[a], members[b], noise):
-            options.setdefault(sample, []).append(a + b - int(groups[sample]))
     found = []
-    for sample, others in sorted(options.items()):
-        away = {g: np.ma.median(distance[sample, members[g]]) for g in [groups[sample], *others]}
-        if (nearest := min(away, key=away.__getitem__)) != groups[sample]:
-            found.append(Stray(sample, int(nearest)))
-    return found
+    for home, away in set(zip(homes[is_suspect], nearest[is_suspect], strict=True)):
+        with np.errstate(invalid="ignore"):
+            side, own = to_group[home] - to_group[away], np.flatnonzero(members[home])
+            crossed = own[_have_crossed(side[own], side[members[away]], noise)]
+        found += [Stray(int(i), int(codes[away])) for i in crossed if nearest[i] == away]
+    return sorted(found)

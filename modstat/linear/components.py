@@ -152,6 +152,18 @@ class Reml(Estimator):
         return effects[:, 0], variances[:, 0], 2 / (2 / posterior.df + np.nan_to_num(spread))
 
 
+class _WithOutliers(ShapePrior):
+    """Tukey's contaminated normal: one gene in twenty has three times the spread of θ.
+
+    Some genes are on in one person and off in another. They are too few to shape the fitted
+    prior, and a normal tail would shrink their variance between subjects until they were hits.
+    """
+
+    def log_density(self, basis: Floats) -> Floats:
+        normal = super().log_density(basis)
+        return normal / 9 + np.log(0.95 * np.exp(np.maximum(normal * (8 / 9), -700)) + 0.05 / 3)
+
+
 @dataclass(frozen=True, eq=False)
 class OnGrid(Estimator):
     """One variance, as θ = ln(1 + mγ) for at most m samples a subject, on a grid for all genes."""
@@ -261,7 +273,11 @@ def _on_grid(
     profile = _profiles(estimator, observations, start)[1]
     prior = fit_shape_prior(grid, profile, start.covariate if np.ptp(start.covariate) else None)
     at_end = prior.posterior(profile, start.covariate).weights.argmax(axis=1) == len(grid) - 1
-    return None if at_end.mean() > _OFF_GRID else replace(estimator, prior=prior)
+    return (
+        None
+        if at_end.mean() > _OFF_GRID
+        else replace(estimator, prior=_WithOutliers(**vars(prior)))
+    )
 
 
 def _around_mode(

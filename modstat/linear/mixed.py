@@ -164,7 +164,8 @@ class MixedFit(LinearFit):
         found = dict(zip([*names, "residual"], self.components.by_term.T, strict=True))
         return {name: found[name] for name in [*(t.name for t in self.design.random), "residual"]}
 
-    def _median_shares(self) -> dict[str, float]:
+    def median_shares(self) -> dict[str, float]:
+        """Of the random terms and the residual, leaving the fixed terms aside."""
         variances, usable = (
             self.random_variances(),
             (self.start.rss > 0) & self.components.converged,
@@ -179,7 +180,7 @@ class MixedFit(LinearFit):
     @property
     def correlation(self) -> float | None:
         term, *others = self.design.random
-        return None if others or not term.is_intercept else self._median_shares()[term.name]
+        return None if others or not term.is_intercept else self.median_shares()[term.name]
 
     def _ask(self, question: Callable[..., Any], vectors: Floats, *per_gene: Floats) -> Any:
         """`question(solved, vectors, *per_gene)` over all genes, whose data it reads again."""
@@ -309,7 +310,7 @@ class MixedFit(LinearFit):
 
     def described(self) -> Self:
         """With a line for the summary."""
-        shares = ", ".join(f"{name} {share:.0%}" for name, share in self._median_shares().items())
+        shares = ", ".join(f"{name} {share:.0%}" for name, share in self.median_shares().items())
         return replace(self, notes=(*self.notes, f"Median shares of the random variance: {shares}"))
 
 

@@ -44,6 +44,15 @@ _DROP: Options = {"missing_samples": {"metavar": "drop", "help": "leave out unla
 _SCALE: Options = {
     "check_scale": {"action": argparse.BooleanOptionalAction, "help": "check logged or raw"}
 }
+
+
+def _number_or_text(text: str) -> float | str:
+    try:
+        return float(text)
+    except ValueError:
+        return text
+
+
 METHODS: dict[str, Options] = {
     "lm": {
         "trend": {**FLAG, "help": "let the prior follow the mean"},
@@ -66,8 +75,13 @@ METHODS: dict[str, Options] = {
         "blocks": {"metavar": "COLUMN", "help": "permute within these"},
         "event": {"metavar": "COLUMN", "help": "for survival times: 1 event, 0 censored"},
         "kind": {"metavar": "quantitative", "help": "for a response that is a measurement"},
+        "adjust_for": {"metavar": "FORMULA", "help": 'covariates, such as "~ age + C(batch)"'},
+        "score": {"help": "wilcoxon for ranks, or counts for raw counts (SAMseq)"},
+        "null": {"help": "permutations or rotations; by default, rotations for small designs"},
+        "s0": {"type": _number_or_text, "help": "a value, or a percentile such as 50%%"},
         "permutations": {"type": int, "help": "how many relabellings"},
         "seed": {"type": int, "help": "fixes the relabellings"},
+        **_SCALE,
         **_DROP,
     },
 }
@@ -108,7 +122,10 @@ def _add_method(command: argparse.ArgumentParser, name: str) -> None:
         model.add_argument("--formula", required=True, help='such as "~ group + age"')
         _add(model.add_mutually_exclusive_group(required=True), QUESTIONS)
         _add(model, {"within": {**NAMES, "help": "ask at each level of these factors"}})
+    else:
+        model.add_argument("--family-wise", action="store_true", help="add maxT p-values")
     _add(model, METHODS[name])
+    model.add_argument("--shrink", action="store_true", help="shrink the effects towards zero")
 
 
 class _Version(argparse.Action):
@@ -196,8 +213,12 @@ def _analyse(args: argparse.Namespace) -> None:
         if "groups" not in args:
             _check_one_class(data, args)
         result = method(data, **options)
+        if "family_wise" in args:
+            result = result.assign(family_wise=result.family_wise())
     else:
         result = _ask(method(data, args.formula, **options), args)
+    if "shrink" in args:
+        result = result.shrink()
     if "output" in args:
         result.write(args.output)
     else:

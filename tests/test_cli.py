@@ -50,7 +50,17 @@ def filtered():
     return counts()[ms.filter_by_expr(counts(), "~ treatment * time")]
 
 
+def with_family_wise(result):
+    return result.assign(family_wise=result.family_wise())
+
+
 SAME = {
+    f"sam {LOGGED} --groups group --adjust-for ~age --s0 0.2 --null rotations --shrink": lambda: (
+        ms.sam(logged(), "group", adjust_for="~ age", s0=0.2, null="rotations").shrink()
+    ),
+    "sam counts.tsv --samples design.csv --groups time --score counts --family-wise": lambda: (
+        with_family_wise(ms.sam(counts(), "time", score="counts"))
+    ),
     f"lm {LOGGED} --formula ~group+age --compare group ALL AML --trend --robust": lambda: ms.lm(
         logged(), "~ group + age", trend=True, robust=True
     ).compare("group", "ALL", "AML"),

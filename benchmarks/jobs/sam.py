@@ -3,6 +3,7 @@
 from functools import partial
 
 import numpy as np
+import pandas as pd
 
 import modstat as ms
 from benchmarks.harness import Job, expression, in_python, in_r
@@ -34,8 +35,8 @@ def responses(n):
     }
 
 
-def analyse(values, arguments):
-    result = ms.sam(values, **arguments, permutations=1000)
+def analyse(values, arguments, permutations=1000):
+    result = ms.sam(values, **arguments, permutations=permutations)
     result.delta_table()
     return result.table
 
@@ -81,6 +82,48 @@ def beside_complete(name, n_genes, n_samples):
     return {"modstat": contender(gapped), "complete data": contender(complete)}
 
 
+def with_covariates(n_genes, n_samples):
+    """With s₀ = 0 the score is nilearn's t. Both sides also give family-wise p-values."""
+    values, rng = changed_values("two-class", n_genes, n_samples), np.random.default_rng(2)
+    sheet = pd.DataFrame(rng.standard_normal((n_samples, 2)), columns=["age", "weight"])
+    groups = np.arange(n_samples) % 2
+
+    def ours():
+        result = ms.sam(values, groups, adjust_for="~ age + weight", samples=sheet, s0=0)
+        result.family_wise()
+        return result.table["statistic"]
+
+    def theirs():
+        from nilearn.mass_univariate import permuted_ols
+
+        arrays = groups[:, None] * 1.0, values.T, sheet.to_numpy()
+        return permuted_ols(*arrays, n_perm=1000, n_jobs=ms.get_threads(), output_type="dict")["t"]
+
+    return {"modstat": in_python(ours), "nilearn": in_python(theirs)}
+
+
+def samseq(n_genes, n_samples):
+    rng, groups = np.random.default_rng(0), np.arange(n_samples) % 2
+    means = np.outer(np.exp(rng.uniform(1, 8, n_genes)), rng.uniform(0.6, 1.5, n_samples))
+    means[::10] *= 1 + groups
+    counts = rng.negative_binomial(8, 8 / (8 + means))
+    arguments = {"groups": groups, "score": "counts"}
+    code = """
+        fit <- samr(list(x = x, y = y), "Two class unpaired", assay.type = "seq", nperms = 100)
+        samr.compute.delta.table(fit)
+        fit$tt
+    """
+    return {
+        "modstat": in_python(lambda: analyse(counts, arguments, 100), lambda t: t["statistic"]),
+        "samr": in_r("samr", code, x=counts, y=groups + 1),
+    }
+
+
+def _unexplained(ours, theirs):
+    """Each side resamples for itself, so the scores agree only up to that noise."""
+    return float(np.var(ours - theirs) / np.var(theirs))
+
+
 def imputation(n_genes, n_samples):
     """maxp makes impute.knn search all genes, as modstat does, and not only a cluster."""
     values = expression(n_genes, n_samples)
@@ -92,10 +135,15 @@ def imputation(n_genes, n_samples):
 
 
 JOBS = [
-    Job(f"SAM {name}", SHAPE, 150 if name == "two-class" else 100, partial(beside_samr, name))
+    Job(f"SAM {name}", SHAPE, 300 if name == "two-class" else 100, partial(beside_samr, name))
     for name in responses(2)
 ] + [
     Job(f"SAM with 20% missing, {name}", SHAPE, 0.33, partial(beside_complete, name))
     for name in responses(2)
 ]
-JOBS.append(Job("Nearest-neighbour imputation", (8_000, 60), 2, imputation))
+JOBS += [
+    Job("SAM two-class, a smaller study", (11_000, 26), 200, partial(beside_samr, "two-class")),
+    Job("SAM with covariates and maxT", (16_000, 24), 5, with_covariates),
+    Job("SAMseq", (16_000, 24), 100, samseq, 0.02, _unexplained),
+    Job("Nearest-neighbour imputation", (8_000, 60), 2, imputation),
+]

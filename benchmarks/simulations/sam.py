@@ -1,6 +1,7 @@
 """SAM's realised FDR for every kind of response. Each setting ends in its Monte Carlo error."""
 
 import numpy as np
+import pandas as pd
 
 import modstat as ms
 from benchmarks.calibration import Row
@@ -22,8 +23,8 @@ def blocked(rng):
     return {"groups": groups, "blocks": blocks}, groups, blocks
 
 
-def paired(rng):
-    groups, pairs = np.tile([0, 1], 10), np.repeat(np.arange(10), 2)
+def paired(rng, size=10):
+    groups, pairs = np.tile([0, 1], size), np.repeat(np.arange(size), 2)
     return {"groups": groups, "pairs": pairs}, groups, pairs
 
 
@@ -31,14 +32,22 @@ def one_class(rng):
     return {}, np.full(10, 0.7), 0
 
 
-def multiclass(rng):
-    groups = np.repeat([0, 1, 2], [5, 6, 7])
+def multiclass(rng, sizes=(5, 6, 7)):
+    groups = np.repeat([0, 1, 2], sizes)
     return {"groups": groups}, groups * 0.6, 0
 
 
 def quantitative(rng):
     values = rng.standard_normal(16)
     return {"groups": values, "kind": "quantitative"}, values * 0.6, 0
+
+
+def adjusted(rng, size=8):
+    """Each batch moves the genes, and holds three quarters of one group."""
+    groups, batches = np.repeat([0, 1], size), np.repeat([0, 1], size)
+    batches[::4] ^= 1
+    sheet = pd.DataFrame({"batch": batches, "age": groups + rng.standard_normal(2 * size)})
+    return {"groups": groups, "samples": sheet, "adjust_for": "~ batch + age"}, groups, batches
 
 
 def survival(rng):
@@ -57,14 +66,26 @@ DESIGNS = {
     "multiclass, 5, 6 and 7": multiclass,
     "quantitative, 16": quantitative,
     "survival, 30": survival,
+    "adjusted, 8 v 8": adjusted,
+    "rotated, 3 v 3": lambda rng: two_class(rng, (3, 3)),
+    "rotated, 4 pairs": lambda rng: paired(rng, 4),
+    "rotated, 2, 2 and 2": lambda rng: multiclass(rng, (2, 2, 2)),
 }
-NOISES = ("independent", "correlated in 50s", "all correlated", "20% missing")
+NOISES = (
+    "independent",
+    "correlated in 50s",
+    "all correlated",
+    "20% missing",
+    "skewed, 70% of a group missing",
+)
 
 
 def one_run(rng, design, noise, share, n_genes=N_GENES, permutations=PERMUTATIONS):
     """A result's table and its changed genes, which rise by 1 to 3 standard deviations."""
     arguments, pattern, batches = design(rng)
     values = rng.standard_normal((n_genes, len(pattern)))
+    if "skewed" in noise and "groups" in arguments:
+        values = np.exp(values) / 2
     if "correlated" in noise:
         size = n_genes if noise == "all correlated" else 50
         shared = np.repeat(rng.standard_normal((n_genes // size, len(pattern))), size, axis=0)
@@ -76,6 +97,8 @@ def one_run(rng, design, noise, share, n_genes=N_GENES, permutations=PERMUTATION
     values *= np.sqrt(1 / rng.chisquare(4, (n_genes, 1)))
     if noise == "20% missing":
         values[rng.random(values.shape) < 0.2] = np.nan
+    if "skewed" in noise:
+        values[(rng.random(values.shape) < 0.7) & (pattern > pattern.mean())] = np.nan
     result = ms.sam(values, **arguments, seed=int(rng.integers(2**32)), permutations=permutations)
     return result.table[["p_value", "adj_p_value"]], changed
 

@@ -65,9 +65,7 @@ def _studies(folder: Path | None) -> Iterator[tuple[str, Callable[[np.random.Gen
 
 
 def main(folder: Path | None) -> None:
-    print(
-        "| Data | Test | Design | Error | Coverage | False signs | Calls | Beyond 1 | Calls |"
-    )
+    print("| Data | Test | Design | Error | Coverage | False signs | Calls | Beyond 1 | Calls |")
     print("|---" * 9 + "|")
     for name, study in _studies(folder):
         runs = [_measures(*study(np.random.default_rng(run))) for run in range(RUNS)]

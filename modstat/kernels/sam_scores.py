@@ -59,33 +59,44 @@ def midranks(block: Floats, order: Ints, ranks: Floats) -> None:
 
 
 @strict_kernel
-def linear_scores(
-    coordinates: Floats, n_tested: int, terms: Floats, s0: float, scores: Floats
-) -> bool:
-    """r/(s + s₀) from the coordinates of the residuals, as columns × relabellings × genes.
+def restore_length(covariates: Floats, totals: Floats, tested: Floats) -> None:
+    """Scale the `tested` coordinates as if the `covariates` took nothing of the sums of squares."""
+    left = np.empty(len(totals))
+    for b in range(tested.shape[1]):
+        for g in range(len(left)):
+            left[g] = totals[g]
+        for k in range(len(covariates)):
+            for g in range(len(left)):
+                left[g] -= covariates[k, b, g] * covariates[k, b, g]
+        for k in range(len(tested)):
+            for g in range(len(left)):
+                kept = left[g] if left[g] > _CANCELLED * totals[g] else np.nan
+                tested[k, b, g] *= np.sqrt(totals[g] / kept)
 
-    The tested columns come last. The rows of `terms` are the true labelling's explained and
-    residual sums of squares, and the factors that turn their roots into r and s. Returns whether
-    all scores are finite.
+
+@strict_kernel
+def linear_scores(coordinates: Floats, terms: Floats, s0: float, scores: Floats) -> bool:
+    """r/(s + s₀) from the coordinates along the response, as columns × relabellings × genes.
+
+    The rows of `terms` are the true labelling's explained and residual sums of squares, and the
+    factors that turn their roots into r and s. Returns whether all scores are finite.
     """
     n_columns, n_rows, n_genes = coordinates.shape
     explained, residual, r_factor, s_factor = terms[0], terms[1], terms[2], terms[3]
-    squares, root, undefined = np.zeros(n_genes), np.empty(n_genes), 0
+    length, undefined = np.empty(n_genes), 0
     for b in range(n_rows):
-        last, out = coordinates[n_columns - 1, b], scores[b]
+        size, out = coordinates[0, b], scores[b]
         if n_columns > 1:
-            squares[:] = 0.0
-        for k in range(n_columns - 2, -1, -1):
-            column = coordinates[k, b]
-            for g in range(n_genes):
-                squares[g] += column[g] * column[g]
-            if k == n_columns - n_tested:
+            length[:] = 0.0
+            for k in range(n_columns):
                 for g in range(n_genes):
-                    root[g] = np.sqrt(squares[g] + last[g] * last[g])
-        size = root if n_tested > 1 else last
+                    length[g] += coordinates[k, b, g] * coordinates[k, b, g]
+            for g in range(n_genes):
+                length[g] = np.sqrt(length[g])
+            size = length
         for g in range(n_genes):
             # Measured from the true labelling, so that its mirror image ties however large t is.
-            freed = explained[g] - squares[g] - last[g] * last[g]
+            freed = explained[g] - size[g] * size[g]
             noise = _CANCELLED * (explained[g] + residual[g])
             left = residual[g] + freed
             left = residual[g] if abs(freed) < noise else (0.0 if left < noise else left)

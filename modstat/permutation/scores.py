@@ -295,16 +295,27 @@ class Linear(Score):
             out[..., genes] = _Gapped(units[genes], self).coordinates(batch)
         return out
 
+    def _tested(self, batch: Batch, block: Floats, terms: Floats) -> Floats:
+        """The coordinates along the response.
+
+        Fitting the covariates again shortens the residuals. That leaves t as it is, but beside a
+        fixed s₀ it would narrow the null, so they are given back their length.
+        """
+        coordinates, k = self._coordinates(batch, block, terms), self.n_tested
+        if len(coordinates) > k:
+            kernels.restore_length(coordinates[:-k], terms[:, 1] + terms[:, 2], coordinates[-k:])
+        return coordinates[-k:]
+
     def scores(self, weights: Batch, s0: float, block: Floats, terms: Floats) -> Floats:
-        coordinates, own = self._coordinates(weights, block, terms), terms.T[1:].copy()
+        coordinates, own = self._tested(weights, block, terms), terms.T[1:].copy()
         scores = np.empty(coordinates.shape[1:])
-        if kernels.linear_scores(coordinates, self.n_tested, own, s0, scores):
+        if kernels.linear_scores(coordinates, own, s0, scores):
             return scores
         return _or_observed(scores, own[4], own[5], s0)
 
     def effects(self, weights: Batch, block: Floats, terms: Floats) -> Floats:
         """r, as relabellings × genes."""
-        return self._coordinates(weights, block, terms)[-1] * terms[:, 3]
+        return self._tested(weights, block, terms)[0] * terms[:, 3]
 
 
 @dataclass(frozen=True, eq=False)

@@ -100,13 +100,17 @@ def test_genes_that_are_on_or_off_at_random_do_not_mislead_rotations(rng):
 
 
 def freedman_lane(x, response, row, tested):
-    """Fit the covariates, move their residuals, add the fit back, and test."""
+    """Fit the covariates, move their residuals, add the fit back, and test.
+
+    r and s are scaled so that the covariates leave the same sum of squares as at first.
+    """
     seen = ~np.isnan(x)
     fitted = COVARIATES @ np.linalg.lstsq(COVARIATES[seen], x[seen])[0]
     moved, design = fitted + within_observed(x - fitted, response, row), np.c_[COVARIATES, tested]
     beta, squares = np.linalg.lstsq(design[seen], moved[seen])[:2]
     variance = np.linalg.inv(design[seen].T @ design[seen])[-1, -1] * squares[0] / (seen.sum() - 4)
-    return beta[-1], np.sqrt(variance)
+    before, after = (np.linalg.lstsq(COVARIATES[seen], y[seen])[1][0] for y in (x, moved))
+    return np.array([beta[-1], np.sqrt(variance)]) * np.sqrt(before / after)
 
 
 @pytest.mark.parametrize("blocks", [None, "batch"])

@@ -89,7 +89,7 @@ def _step(
     given: Iterable[tuple[str, str, object]],
 ) -> Step:
     """`given` has each argument's name, the text before it, and its value."""
-    name, texts, inputs = function.__name__, [], list[str]()
+    name, texts, inputs = function.__name__, list[str](), list[str]()
     references = {name: _references(function.__doc__)}
     for label, start, value in given:
         history, inner, _ = _calls.get(id(value), (None, None, None))

@@ -17,6 +17,7 @@ from modstat.data.types import CellNumbers, Data, DesignLike, Labels, MissingSam
 from modstat.design.design import Design
 from modstat.design.hypothesis import Hypothesis
 from modstat.errors import ModstatError
+from modstat.history import recorded
 from modstat.kernels.curve import inverse_fourth_powers
 from modstat.linear.fit import LinearFit
 from modstat.linear.lm import Correlation, estimate_noise, fit_linear
@@ -79,6 +80,7 @@ class MixedVoomFit(VoomFit, MixedFit):
     """The fit of `voom` with random terms."""
 
 
+@recorded("fit")
 def voom(
     counts: Data,
     design: DesignLike,

@@ -51,8 +51,8 @@ def _draw_on_off(ax: Axes, part: Comparison) -> list[tuple[Artist, str]]:
     for group, (side, edge, colour, marker) in zip(part.observed.groups, ends, strict=True):
         if count := np.count_nonzero(sides == side):
             x, y = np.full(count, edge + side * strip / 2), np.arange(1, count + 1) / (count + 1)
-            place = {"transform": ax.get_xaxis_transform(), "markersize": 5}
-            dots = style.points(ax, x, y, colour, marker=marker, **place)
+            upright = ax.get_xaxis_transform()
+            dots = style.points(ax, x, y, colour, marker=marker, markersize=5, transform=upright)
             entries.append((dots, f"{count:,} only in {group}"))
             ax.axvline(edge, color=style.GREY, linewidth=0.8, linestyle=":")
     ax.set_xlim(low - strip, high + strip)

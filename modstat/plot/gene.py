@@ -200,7 +200,7 @@ def gene(
         levels = grouping(data, by, "by")
         x, places = _side_by_side(ax, levels, colours, fitted), levels.codes
     if model and has_curve:
-        _draw_curves(ax, model, by, x, colours)
+        _draw_curves(ax, model, str(by), x, colours)
     if subjects:
         points = pd.DataFrame({"x": x, "y": y, "place": places, "group": colours.codes})
         _join_pairs(ax, points, subjects.codes)

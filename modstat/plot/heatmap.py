@@ -129,6 +129,14 @@ def _order_by(bars: Sequence[Factor | pd.Series], n_samples: int) -> Ints:
     return np.lexsort([np.arange(n_samples), *keys[::-1]])
 
 
+def _scale_axes(ax: Axes, left: float, place: int) -> Axes:
+    """For the colour bars, which stand side by side, as far apart as their text needs."""
+    from matplotlib.transforms import ScaledTranslation
+
+    shift = ScaledTranslation(0.15 + 0.8 * place, 0, ax.figure.figure.dpi_scale_trans)
+    return ax.inset_axes((left, 0, 0.03, _SCALE_HEIGHT), transform=ax.transAxes + shift)
+
+
 def _draw_bars(ax: Axes, bars: Sequence[Factor | pd.Series], order: Ints, left: float) -> None:
     """Above the map, with their keys to the right of `left`."""
     from matplotlib.colors import to_rgba_array
@@ -144,8 +152,7 @@ def _draw_bars(ax: Axes, bars: Sequence[Factor | pd.Series], order: Ints, left: 
             entries += zip((key(colour, "s") for colour in colours), bar.levels, strict=True)
         else:
             shades, n_scales = _SCALES[n_scales % len(_SCALES)], n_scales + 1
-            place = ax.inset_axes((left + 0.04 + 0.24 * n_scales, 0, 0.03, _SCALE_HEIGHT))
-            rows.append(shades_of(ax, bar, shades, cax=place))
+            rows.append(shades_of(ax, bar, shades, cax=_scale_axes(ax, left, n_scales)))
     strip = ax.inset_axes((0, 1.01, 1, _BAR_HEIGHT * len(bars)))
     strip.imshow(np.array(rows)[:, order], aspect="auto", interpolation="nearest")
     strip.hlines(np.arange(1, len(bars)) - 0.5, *strip.get_xlim(), colors="white", linewidths=1)
@@ -171,8 +178,7 @@ def _draw_map(
     shades = colormaps[scale.pop("colours")].with_extremes(bad=style.GREY)
     extend = scale.pop("extend", "neither")
     image = ax.imshow(values, shades, aspect="auto", interpolation="nearest", **scale)
-    place = ax.inset_axes((left + 0.04, 0, 0.03, _SCALE_HEIGHT))
-    ax.figure.colorbar(image, cax=place, label=label, extend=extend)
+    ax.figure.colorbar(image, cax=_scale_axes(ax, left, 0), label=label, extend=extend)
     name_ticks(ax.xaxis, columns, rotation=90)
     name_ticks(ax.yaxis, rows)
     ax.tick_params(length=0)
@@ -248,7 +254,8 @@ def heatmap(
     # A few extreme cells would wash out the rest.
     sizes = np.abs(values[np.abs(values) > 0])
     limit = np.quantile(sizes, 0.99) if sizes.size else 1
-    ax, left = style.labelled_axes(ax, "Sample", "Gene"), 1 + _TREE_SIZE * dendrogram
+    ax = style.labelled_axes(ax, "Sample", "Gene", scale=1.25 if dendrogram or bars[1:] else 1)
+    left = 1 + _TREE_SIZE * dendrogram
     _draw_map(
         ax,
         values[np.ix_(down, across)],

@@ -103,9 +103,8 @@ def upset(
     step = tallest * min(0.12, 1.5 / len(singles))
     heights = -step * (np.arange(len(singles)) + 0.8)
     x, y = np.meshgrid(np.arange(len(sizes)), heights, indexing="ij")
-    dot = {"markersize": min(9, 120 / len(singles)), "alpha": 1}
-    style.points(ax, x[~patterns], y[~patterns], "#DDDDDD", **dot)
-    style.points(ax, x[patterns], y[patterns], style.INK, **dot)
+    for cells, colour in ((~patterns, "#DDDDDD"), (patterns, style.INK)):
+        style.points(ax, x[cells], y[cells], colour, markersize=min(9, 120 / len(singles)), alpha=1)
     marked = np.ma.masked_array(y, ~patterns)
     ax.vlines(x[:, 0], marked.min(axis=1), marked.max(axis=1), colors=style.INK, zorder=3)
     totals = zip(distinct_names(singles), overlap.members.sum(axis=0), strict=True)

@@ -80,7 +80,7 @@ def _signed_log(block: Floats) -> Floats:
 
 def values_behind(result: Result) -> Values | None:
     """None if the result does not hold its data."""
-    if (data := result.data) is None:
+    if (data := result.data) is None or len(data.genes) != len(result.genes):
         return None
     fit = result.source if isinstance(result, ModelResult) else None
     if isinstance(fit, VoomFit) or (isinstance(fit, GlmFit) and fit.model.family.is_count):

@@ -73,7 +73,7 @@ def variance_trend(fit: Fit[Any] | Result) -> VarianceTrend:
         return VarianceTrend(table["mean"].to_numpy(), own, curve, "Mean expression", _BCV, "trend")
     if isinstance(fit, LinearFit | Result) and fit.variances is not None:
         x = fit.mean if isinstance(fit, LinearFit) else fit.parts[0].mean
-        curve = fit.prior and np.power(fit.prior.variance, 0.25)
+        curve = np.power(fit.prior.variance, 0.25) if fit.prior else None
         return VarianceTrend(x, fit.variances**0.25, curve, "Mean expression", ROOT_SD, "prior")
     raise ModstatError(_NO_VARIANCES)
 
@@ -197,6 +197,7 @@ def shrinkage(fit: LinearFit | Result, *, ax: Axes | None = None) -> Axes:
     grid = np.geomspace(edges[0], edges[-1], _CURVE_POINTS)
     expected = len(genes.own) * np.log(edges[1] / edges[0]) * _density_of_log(grid, genes)
     before, after = (np.histogram(values, edges)[0] for values in (genes.own, genes.moderated))
+    assert fit.prior is not None
     ax = style.labelled_axes(ax, "Residual variance", "Genes", f"Prior: {fit.prior.describe()}")
     ax.set_xscale("log")
     entries = [

@@ -10,6 +10,7 @@ from modstat.arrays import Ints
 from modstat.data.blocks import map_blocks
 from modstat.data.labels import Factor
 from modstat.errors import ModstatError, listing
+from modstat.genesets.result import SetComparison
 from modstat.permutation.result import SamResult
 from modstat.plot.p_values import EVIDENCE, evidence, inflation
 from modstat.plot.variances import ROOT_SD, VarianceTrend, variance_trend
@@ -21,6 +22,8 @@ _BINS = 20
 _TREND_POINTS, _CURVE_POINTS = 6_000, 80
 # These keep all their digits, so that the page draws the line between hits where the result does.
 _EXACT = ("p_value", "adj_p_value")
+_TITLES = {"se": "SE", "p_value": "p-value", "adj_p_value": "Adjusted p", "n_genes": "Genes"}
+_TITLES |= {name: name.capitalize() for name in ("mean", "statistic", "status", "direction")}
 
 
 def _samples(count: int) -> str:
@@ -29,6 +32,8 @@ def _samples(count: int) -> str:
 
 def in_words(part: Comparison, groups: Factor | None) -> str:
     """What was compared, and what the sign means."""
+    if isinstance(part, SetComparison):
+        return f"The gene sets of {part.name}."
     if groups is not None and len(groups.levels) == 2:
         (reference, level), sizes = groups.levels, groups.sizes.tolist()
         stratum = part.name.partition(" | ")[2]
@@ -57,7 +62,7 @@ def counts(part: Comparison, fdr: float) -> dict[str, int | None]:
 def columns(result: Result, rows: Ints) -> Iterator[dict[str, Any]]:
     """The table of one comparison."""
     part = result.parts[0]
-    titles = {"effect": part.effect_label, "p_value": "p-value", "adj_p_value": "Adjusted p"}
+    titles = _TITLES | {"effect": part.effect_label}
     if part.observed and len(part.observed.groups) == 2:
         seen = (f"Seen in {group}" for group in part.observed.groups)
         titles.update(zip(("n_reference", "n_level"), seen, strict=True))
@@ -80,7 +85,9 @@ def _views(result: Result) -> list[dict[str, Any]]:
     mean, effect = ("mean", "Mean expression"), ("effect", part.effect_label)
     p = "evidence", f"{EVIDENCE} of the ordinary t" if has_curve else EVIDENCE
     plots = {"Volcano": (effect, p), "Mean–difference": (mean, effect)}
-    if part.effect is None:
+    if isinstance(part, SetComparison):
+        plots = {"Evidence by size": (("n_genes", "Genes in the set"), p)}
+    elif part.effect is None:
         plots = {"Evidence by mean": (mean, p)}
     if is_sam:
         plots["SAM"] = ("expected", "Expected score"), ("statistic", "Observed score")

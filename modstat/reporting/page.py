@@ -77,7 +77,7 @@ def _set_results(
         directed = [pair for pair in owners if pair[0].parts[0].effect is not None] or owners
         return [(_test_sets(result, sets, study.name_column), result) for result, study in directed]
     given = list(sets) if isinstance(sets, list | tuple) else [sets]
-    pairs = []
+    pairs: list[tuple[Result, Result]] = []
     for tested in given:
         if not isinstance(tested, SetResult):
             raise ModstatError(

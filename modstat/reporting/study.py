@@ -125,7 +125,8 @@ class Study:
     def _annotation(self) -> dict[int, list[str]]:
         """By the column's position: the columns that there is room for."""
         columns, room = {}, self.share * MAX_ANNOTATION_CHARACTERS
-        for position in range(min(self.genes.shape[1], MAX_COLUMNS)):
+        is_later = self.genes.columns != self.name_column
+        for position in np.argsort(is_later, kind="stable")[:MAX_COLUMNS].tolist():
             cells = texts(self.genes.iloc[self.rows, position])
             if (size := sum(map(len, cells))) <= room:
                 columns[position], room = cells, room - size
@@ -144,9 +145,10 @@ class Study:
         if lost := [name for i, name in enumerate(self.genes) if i not in self._annotation]:
             yield f"There was no room for the annotation in {listing(lost)}."
         if self.values is None:
+            method, rows = self.results[0].method, f"{self.results[0].row_name}s"
             yield (
-                f"The result ({self.results[0].method}) does not hold its data, so there are no "
-                "plots of samples. A result loses its data when it is pickled."
+                f"The result ({method}) does not hold the values of its {rows}, so there are no "
+                "plots of samples." + " A result loses them when it is pickled." * (rows == "genes")
             )
             return
         if len(self._rows_with_values) < n_rows:
@@ -245,7 +247,7 @@ def _differ(first: Floats, second: Floats) -> Floats:
 def _share_data(first: Result, second: Result) -> bool:
     if not first.genes.index.equals(second.genes.index):
         return False
-    if first.data is None or second.data is None:
+    if first.data is None or second.data is None or first.data.shape != second.data.shape:
         return first.data is second.data
     if not first.data.samples.index.equals(second.data.samples.index):
         return False

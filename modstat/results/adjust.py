@@ -23,7 +23,7 @@ Table = TypeVar("Table", bound=Labelled)
 
 
 @overload
-def adjust(p: Table, method: Method = "bh") -> Table: ...
+def adjust(p: Table, method: Method = "bh") -> Table: ...  # type: ignore[overload-overlap]
 @overload
 def adjust(p: Data, method: Method = "bh") -> Floats: ...
 def adjust(p: Data, method: Method = "bh") -> Any:

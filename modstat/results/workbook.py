@@ -44,7 +44,7 @@ def _cell(value: Any) -> str | None:
     if pd.isna(value) is True:
         return None
     limit = _EXACT if isinstance(value, int | np.integer) else np.inf
-    if isinstance(value, Real) and abs(value) < limit:
+    if isinstance(value, Real) and abs(float(value)) < limit:
         return str(value).join(_NUMBER)
     if len(text := str(value)) > CHARACTERS:
         raise ModstatError(

@@ -9,9 +9,9 @@ import modstat as ms
 from benchmarks.calibration import Row
 
 GENES = 5_000
-RUNS = 40
+RUNS = 30
 # In a gene's SDs. Questions within subjects need less.
-EFFECTS = {"time": 1.25, "day": 1.5}
+EFFECTS = {"time": 1.1, "day": 1.5}
 BETWEEN = 2.25
 
 
@@ -89,9 +89,25 @@ def settings():
     }
 
 
+def split_reads(n_people=20, n_genes=3_000, n_runs=200, **options):
+    """Random halves of real people, each one's reads split in three. No gene is changed."""
+    rng, counts = np.random.default_rng(0), np.asarray(ms.datasets.geuvadis().values, dtype=int)
+    counts = counts[np.median(counts, axis=1) >= 20][:n_genes]
+    people = np.arange(3 * n_people) // 3
+    sheet = pd.DataFrame({"person": people, "group": people < n_people // 2})
+    for _ in range(n_runs):
+        chosen = counts[:, rng.choice(counts.shape[1], n_people, replace=False)]
+        reads = rng.multinomial(chosen, [1 / 3] * 3).reshape(len(counts), -1)
+        fit = ms.voom(reads, "~ group + (1 | person)", samples=sheet, **options)
+        yield fit.compare("group").table, np.zeros(len(counts), dtype=bool)
+
+
 def rows() -> Iterator[Row]:
     for setting, (*arguments, options) in settings().items():
         yield Row.of("lm, mixed", setting, runs(*arguments, **options))
     *arguments, _ = settings()[setting := "6 × 6, ρ from 0.1 to 0.9, between"]
     yield Row.of("lm, consensus", setting, runs(*arguments, correlation="consensus"))
     yield Row.of("lm, moderate=False", setting, runs(*arguments, moderate=False))
+    setting = "GEUVADIS, 10 v 10 people, reads split in three"
+    yield Row.of("voom, mixed", setting, split_reads())
+    yield Row.of("voom, consensus", setting, split_reads(n_runs=40, correlation="consensus"))

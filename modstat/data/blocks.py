@@ -54,11 +54,12 @@ def _infinity_error(
     if not is_data:
         return ModstatError(
             f"The weight, offset or number of trials of gene {listing([genes[gene]])} is infinite "
-            f"in sample {listing([samples[sample]])}. Give a finite number."
+            f"in sample {listing([samples[sample]])}, or 1e100 or more. Give a smaller number."
         )
     return ModstatError(
         f"Gene {listing([genes[gene]])} is infinite in sample {listing([samples[sample]])}, which "
-        "usually comes from the log of zero. Take logs with ms.log2, or set such cells to NaN."
+        "usually comes from the log of zero, or is 1e100 or more in size. Take logs with ms.log2, "
+        "set such cells to NaN, or use a larger unit."
     )
 
 

@@ -27,6 +27,8 @@ WIDE_BLOCK_CELLS = 1 << 21
 LOADED_BYTES = 1 << 29
 LARGEST_SLAB_BYTES = 1 << 28
 SLAB_BYTES = 1 << 25
+# No measurement is this large, and the squares of larger values overflow in a fit.
+LARGEST = 1e100
 
 
 @cache
@@ -92,11 +94,11 @@ class Pass:
         if not isinstance(part, Matrix):
             return None if part is None else part[span]
         block = as_block(part.take(span))
-        limit = self.limit if is_data else np.inf
+        limit = min(self.limit, LARGEST) if is_data else LARGEST
         if part.source.bound >= limit and reaches(block.ravel(), limit):
-            if not np.isinf(block).any():
+            if not (too_large := np.abs(block) >= LARGEST).any():
                 raise LargeValueError
-            row, column = np.argwhere(np.isinf(block))[0]
+            row, column = np.argwhere(too_large)[0]
             raise self.infinity_error(first_row + span.start + row, column, is_data)
         return block
 

@@ -20,10 +20,13 @@ from modstat.genesets.result import Tested
 from modstat.kernels import householder
 from modstat.linear.fit import LinearFit
 from modstat.linear.lm import lm
+from modstat.linear.mixed import MixedFit
 from modstat.linear.noise import Noise
 from modstat.linear.projection import Response
+from modstat.linear.strata import stratum_directions
 from modstat.models.fit import Fit, ModelResult
 from modstat.models.moderated import Moderation
+from modstat.results.comparison import Comparison
 from modstat.results.result import Result
 
 _DEPENDENT = 1e-8
@@ -173,6 +176,12 @@ def _two_group_fit(result: Result) -> tuple[Fit, Hypothesis]:
     return replace(fit, moderation=moderation), hypothesis
 
 
+def _normal_deviates(part: Comparison) -> Floats:
+    """With the signs of the effects, and the two-sided p-values."""
+    assert part.effect is not None
+    return np.copysign(special.ndtri_exp(part.log_p() - np.log(2)), part.effect)
+
+
 def gene_model(tested: Tested) -> GeneModel:
     """Whatever threshold or side the comparison had, and before any shrinking."""
     result, part, rows = tested.result, tested.part, tested.rows
@@ -187,6 +196,10 @@ def gene_model(tested: Tested) -> GeneModel:
         raise ModstatError("This test needs a direction, and a joint test has none. Use compare().")
     if part.is_shrunken:
         raise ModstatError("This test needs the plain effects. Pass the result before shrink().")
+    if isinstance(fit, MixedFit):
+        z = _normal_deviates(part)[rows]
+        directions = partial(stratum_directions, fit, hypothesis)
+        return GeneModel(z, z, fit.start.rss[rows] > 0, rows, directions)
     if isinstance(fit, LinearFit):
         assert part.se is not None and part.df is not None
         t = part.effect / part.se
@@ -200,6 +213,6 @@ def gene_model(tested: Tested) -> GeneModel:
         )
     assert isinstance(fit, GlmFit)
     # Not effect/se, which says nothing of a gene that is silent in one group.
-    z = np.copysign(special.ndtri_exp(part.log_p() - np.log(2)), part.effect)[rows]
+    z = _normal_deviates(part)[rows]
     has_residuals = (np.asarray(fit.variances > 0) & (fit.residual_df > 0))[rows]
     return GeneModel(z, z, has_residuals, rows, partial(_pearson_directions, fit, hypothesis))

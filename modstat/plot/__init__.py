@@ -7,6 +7,7 @@ from modstat.plot.gene_sets import running_score, top_sets
 from modstat.plot.heatmap import correlations, heatmap
 from modstat.plot.overlap import upset
 from modstat.plot.p_values import p_histogram, qq
+from modstat.plot.partition import variance_partition
 from modstat.plot.sam import sam, sam_fdr
 from modstat.plot.samples import distributions, library_sizes, missingness, pca
 from modstat.plot.variances import dispersion, mean_variance, shrinkage
@@ -32,5 +33,6 @@ __all__ = [
     "shrinkage",
     "top_sets",
     "upset",
+    "variance_partition",
     "volcano",
 ]

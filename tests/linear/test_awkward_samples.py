@@ -33,3 +33,24 @@ def test_sample_weights_accept_a_poor_sample_or_a_noisy_group(rng, sds):
     sheet = pd.DataFrame({"group": np.arange(len(sds)) < (3 if len(sds) == 6 else 4)})
     fit = ms.lm(rng.normal(size=(2000, len(sds))) * sds, "~ group", sheet, sample_weights=True)
     assert fit.sample_weights.max() > 8 * fit.sample_weights.min()
+
+
+@pytest.mark.parametrize(
+    "test",
+    [
+        lambda data: ms.lm(data, "~ group", check_scale=False),
+        lambda data: ms.glm(data, "~ group", "gaussian"),
+        lambda data: ms.welch_t(data, "group"),
+    ],
+)
+def test_values_whose_squares_overflow_are_refused(rng, test):
+    values, sheet = rng.normal(size=(20, 6)), pd.DataFrame({"group": list("aaabbb")})
+    values[4] *= 1e200
+    with pytest.raises(ms.ModstatError, match=r"Gene 4 .*1e100"):
+        test(ms.Dataset(values, sheet))
+    values[4] /= 1e200
+    values *= 1e90
+    p = ms.lm(values, "~ group", sheet, check_scale=False).compare("group").table["p_value"]
+    np.testing.assert_allclose(
+        p, ms.lm(values / 1e90, "~ group", sheet).test("group").table["p_value"]
+    )

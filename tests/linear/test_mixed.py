@@ -130,16 +130,9 @@ def test_error_rates(setting, power):
 
 
 def test_technical_replicates_of_real_people_are_no_more_people():
-    rng, counts = np.random.default_rng(0), np.asarray(ms.datasets.geuvadis().values[:1500])
-    counts = counts[np.median(counts, axis=1) >= 20].astype(int)
-    sheet = pd.DataFrame({"person": np.arange(36) // 3, "group": np.arange(36) < 18})
-    shares = []
-    for _ in range(10):
-        people = counts[:, rng.choice(counts.shape[1], 12, replace=False)]
-        reads = rng.multinomial(people, [1 / 3] * 3).reshape(len(counts), -1)
-        table = ms.voom(reads, "~ group + (1 | person)", samples=sheet).compare("group").table
-        shares.append([(table["p_value"] < 0.05).mean(), (table["adj_p_value"] < 0.05).any()])
-    assert (np.mean(shares, axis=0) <= [0.07, 0.2]).all()
+    row = Row.of("", "", simulation.split_reads(n_people=12, n_genes=1000, n_runs=10))
+    assert row.error_at_5_percent < 0.07
+    assert row.fdr <= 0.2
 
 
 def test_correlations_beyond_the_grid_are_still_calibrated(rng):
@@ -173,7 +166,9 @@ def test_every_question_agrees_with_the_others(sheet, terms, moderate):
     assert (beyond > table["p_value"])[table["p_value"] < 0.9].all()
     slopes = fit.interaction("group", "time").table
     joint = fit.contrast([0, 0, 0, 1], joint=True).table
-    np.testing.assert_allclose(joint["p_value"], slopes["p_value"], atol=0.02)
+    # Near p = 1 the sign of an effect can depend on the variances, which only t takes into account.
+    clear = slopes["p_value"] < 0.7
+    np.testing.assert_allclose(joint["p_value"][clear], slopes["p_value"][clear], rtol=1e-3)
     np.testing.assert_allclose(fit.coefficients.iloc[:, 3], slopes["effect"], atol=1e-9)
     row = slopes.loc[7, ["effect", "se", "statistic", "p_value"]].to_numpy(float)
     np.testing.assert_allclose(fit.gene(7).coefficients.iloc[3], row)

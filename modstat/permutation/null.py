@@ -157,7 +157,8 @@ class Null:
     def at_least(self, cuts: Floats, sign: int) -> Floats:
         """How many scores, times `sign`, reach each of the cuts beyond the observed ones."""
         known = self.tails[sign > 0].at_least(cuts)
-        counts = (_total_at_least(self.engine, cuts, sign) if known is None else known) * 1.0
+        total = _total_at_least(self.engine, cuts, sign) if known is None else known
+        counts = total.astype(np.float64)
         if self.second is None:
             return counts
         scale = self.pool.size / self.second.pool.size

@@ -18,6 +18,7 @@ from modstat.data.labels import (
     sample_factor,
     sample_numbers,
 )
+from modstat.data.types import MissingSamples
 from modstat.design.design import build_design
 from modstat.errors import ModstatError, check_choice, listing
 from modstat.numerics.relabel import Flips, Shuffles, count_distinct
@@ -66,7 +67,11 @@ class Request:
 
 
 def read_response(
-    data: Dataset, request: Request, kind: str | None, adjust_for: str | None, missing: str
+    data: Dataset,
+    request: Request,
+    kind: str | None,
+    adjust_for: str | None,
+    missing: MissingSamples,
 ) -> Response:
     kind = _implied_kind(data, request) if kind is None else kind
     _check_arguments(kind, request)
@@ -92,7 +97,9 @@ def read_response(
     return replace(response, covariates=design.basis.q)
 
 
-def _of_samples(data: Dataset, request: Request, kind: str, usable: Mask, missing: str) -> Response:
+def _of_samples(
+    data: Dataset, request: Request, kind: str, usable: Mask, missing: MissingSamples
+) -> Response:
     if kind == "one-class":
         check_choice("missing_samples", missing, ("error", "drop"))
         samples = np.flatnonzero(usable)
@@ -144,13 +151,15 @@ def _check_arguments(kind: str, request: Request) -> None:
             raise ModstatError(f"A {kind} SAM has no use for {name}=. Leave it out.")
 
 
-def _blocks(data: Dataset, given: Any, wanted: Mask, missing: str) -> Factor:
+def _blocks(data: Dataset, given: Any, wanted: Mask, missing: MissingSamples) -> Factor:
     if given is None:
         return Factor("blocks", (0,), np.where(wanted, 0, -1))
     return sample_factor(data, given, "blocks", missing, among=wanted)
 
 
-def _grouped(data: Dataset, request: Request, kind: str, usable: Mask, missing: str) -> Response:
+def _grouped(
+    data: Dataset, request: Request, kind: str, usable: Mask, missing: MissingSamples
+) -> Response:
     groups = sample_factor(data, request.groups, "groups", missing)
     if kind != "multiclass":
         groups = groups.two_levels(request.level, request.reference)
@@ -177,7 +186,9 @@ def _grouped(data: Dataset, request: Request, kind: str, usable: Mask, missing: 
     return Response(kind, name, samples, shuffles, columns.astype(np.float64), used)
 
 
-def _numeric(data: Dataset, request: Request, kind: str, usable: Mask, missing: str) -> Response:
+def _numeric(
+    data: Dataset, request: Request, kind: str, usable: Mask, missing: MissingSamples
+) -> Response:
     columns = [sample_numbers(data, request.groups, "groups")]
     if kind == "survival":
         columns.append(_events(sample_column(data, request.event, "event")))

@@ -141,7 +141,7 @@ class _Gapped:
     def whitening(self) -> Floats:
         """Genes × columns × columns: what does so. The row of a column that is lost is 0."""
         solver = self.score.solver
-        factor = solver.factorise(self.seen * 1.0, solver.lost_directions(self.seen))
+        factor = solver.factorise(self.seen.astype(np.float64), solver.lost_directions(self.seen))
         return np.stack([factor.whiten(unit) for unit in np.eye(solver.rank)], axis=2)
 
     def rows(self, samples: Ints | slice) -> Floats:

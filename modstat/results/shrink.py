@@ -22,6 +22,7 @@ MIN_GENES = 100
 _BLOCK_GENES = 2_000
 # A p-value this close to that of effect/se, on the log scale, is the same.
 _SAME_LOG_P = 0.01
+_DECISIVE_LOG_P = math.log(1e-6)
 _LEAST_LOG_P = -700
 
 
@@ -66,9 +67,12 @@ def _implied_se(effect: Floats, se: Floats, df: Floats, log_p: Floats) -> Floats
     """The standard errors under which a t test gives these p-values.
 
     A likelihood ratio knows more than effect/se does, above all for a group of zeros, and a test
-    that allows for skew or outliers is more careful than it.
+    that allows for skew or outliers is more careful than it. Evidence beyond what settles the sign
+    says nothing of the effect's size, and narrows no standard error further.
     """
-    differs = np.abs(tails.t_log_p_value(effect / se, df) - log_p) > _SAME_LOG_P
+    plain = tails.t_log_p_value(effect / se, df)
+    log_p = np.maximum(log_p, np.minimum(plain, _DECISIVE_LOG_P))
+    differs = np.abs(plain - log_p) > _SAME_LOG_P
     genes = np.flatnonzero(differs & (log_p > _LEAST_LOG_P) & (log_p < 0) & (effect != 0))
     t = np.sqrt(tails.f_upper_quantile(np.exp(log_p[genes]), 1, df[genes]))
     se = se.copy()

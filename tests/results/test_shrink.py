@@ -112,7 +112,8 @@ def test_a_group_of_zeros_keeps_the_evidence_of_its_test(rng):
     assert abs(weak.effect) < 0.5
     assert weak.lfsr > 0.5
     assert 2 < clear.effect < strong.effect < result.table["effect"][2]
-    assert strong.lfsr < clear.lfsr < 0.01
+    assert max(strong.lfsr, clear.lfsr) < 0.01
+    assert strong.se > 0.7 * result.table["se"][2]
 
 
 def test_only_the_effects_change_and_untested_genes_take_no_part(rng):

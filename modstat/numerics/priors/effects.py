@@ -71,7 +71,7 @@ def likelihoods(sds: Floats, effect: Floats, se: Floats, df: Floats) -> Floats:
         for part in (sds[:, None], effect)
     )
     total, precision, density = np.zeros((3, *spread.shape), np.float32)
-    for variance, weight in zip(*np.float32(_noise(effect / se, df)), strict=True):  # type: ignore[misc]
+    for variance, weight in zip(*np.array(_noise(effect / se, df), np.float32), strict=True):
         np.reciprocal(np.add(spread, variance, out=precision), out=precision)
         np.exp(np.multiply(precision, -square / 2, out=density), out=density)
         density *= np.sqrt(precision, out=precision)
@@ -190,8 +190,9 @@ def _normal_mixture_quantile(wanted: Floats, weights: Floats, means: Floats, sds
         if not is_open.any():
             break
         if not is_open.all():
-            genes, wanted, z, x, low, high, weights, means, sds = (
-                part[..., is_open] for part in (genes, wanted, z, x, low, high, weights, means, sds)
+            genes = genes[is_open]
+            wanted, z, x, low, high, weights, means, sds = (
+                part[..., is_open] for part in (wanted, z, x, low, high, weights, means, sds)
             )
     return found
 

@@ -3,10 +3,12 @@
 import numpy as np
 
 from modstat.arrays import Floats
-from modstat.jit import kernel
+from modstat.jit import kernel, strict_kernel
 
 RATIO_TRIM = 0.3
 ABUNDANCE_TRIM = 0.05
+# Not infinity, whose logarithm takes a slow path.
+_UNUSED = 2.0**1000
 
 
 @kernel
@@ -32,27 +34,41 @@ def _kept_range(ascending: Floats, count: int, trim: float) -> tuple[float, floa
     return low, ascending[end if start + end <= 2 * last else start - 1]
 
 
+@strict_kernel
+def shares_and_ratios(counts: Floats, totals: Floats, reference: Floats, out: Floats) -> None:
+    """Fill out[0] with the ratios to the `reference` shares, and out[1] with the shares.
+
+    A gene that takes no part gets a huge value, which sorts last.
+    """
+    for sample in range(len(counts)):
+        row, total, ratios, shares = counts[sample], totals[sample], out[0, sample], out[1, sample]
+        for gene in range(len(row)):
+            share = row[gene] / total
+            is_used = (share > 0) & (reference[gene] > 0)
+            ratios[gene] = share / reference[gene] if is_used else _UNUSED
+            shares[gene] = share if is_used else _UNUSED
+
+
 @kernel
 def trimmed_log_ratios(
-    ratios: Floats,
-    abundances: Floats,
-    variances: Floats,
-    sorted_ratios: Floats,
-    sorted_abundances: Floats,
-    out: Floats,
+    counts: Floats, totals: Floats, variance: Floats, logs: Floats, ascending: Floats, out: Floats
 ) -> None:
-    """Each row is a sample. A gene that takes no part has an infinite ratio and abundance."""
+    """`logs` are the log ratios and log abundances, and `variance` that of the reference's logs."""
     for sample in range(len(out)):
+        row, ratios, abundances = counts[sample], logs[0, sample], logs[1, sample]
         count = 0
-        for gene in range(ratios.shape[1]):
-            count += ratios[sample, gene] < np.inf
-        low, high = _kept_range(sorted_ratios[sample], count, RATIO_TRIM)
-        least, most = _kept_range(sorted_abundances[sample], count, ABUNDANCE_TRIM)
+        for gene in range(len(row)):
+            count += ratios[gene] < np.log2(_UNUSED) - 1
+        low, high = _kept_range(ascending[0, sample], count, RATIO_TRIM)
+        least, most = _kept_range(ascending[1, sample], count, ABUNDANCE_TRIM)
         total = weight = 0.0
-        for gene in range(ratios.shape[1]):
-            ratio, abundance = ratios[sample, gene], abundances[sample, gene]
+        per_read = 1 / totals[sample]
+        for gene in range(len(row)):
+            ratio, abundance = ratios[gene], abundances[gene]
             kept = (low <= ratio) & (ratio <= high) & (least <= abundance) & (abundance <= most)
-            precision = 1 / variances[sample, gene]
-            total += ratio * precision if kept else 0.0
-            weight += precision if kept else 0.0
+            # The variance of a log share is 1/count − 1/total.
+            precision = row[gene] / (1 + row[gene] * (variance[gene] - per_read))
+            precision = precision if kept else 0.0
+            total += ratio * precision
+            weight += precision
         out[sample] = total / weight if 0 < weight < np.inf else 0.0

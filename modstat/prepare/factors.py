@@ -12,24 +12,20 @@ from modstat.data.blocks import map_blocks, map_samples
 from modstat.data.dataset import Dataset
 from modstat.data.intake import as_dataset
 from modstat.errors import ModstatError, check_choice, listing
-from modstat.kernels.tmm import trimmed_log_ratios
+from modstat.kernels.tmm import shares_and_ratios, trimmed_log_ratios
+from modstat.numerics.quantiles import row_medians, row_quantiles
+from modstat.data.runner import spans
 from modstat.prepare.counts import MIN_GENES, Libraries, light_block_genes, survey_counts
 
+_CACHED_CELLS = 1 << 15
 
-def _quantiles(rows: Floats, skipped: Ints | int, level: float) -> Floats:
-    """Each row's quantile, without its missing values and its `skipped` smallest ones."""
-    ordered = np.sort(rows, axis=1)
-    count = rows.shape[1] - (np.isnan(rows).sum(axis=1) if np.isnan(ordered[:, -1]).any() else 0)
-    position = skipped + level * (count - skipped - 1)
-    below, above = (
-        ordered[np.arange(len(rows)), side(position).astype(np.intp)]
-        for side in (np.floor, np.ceil)
-    )
-    return below + (above - below) * (position % 1)
+
+def _upper_quartile(rows: Floats, silent: Ints) -> Floats:
+    return row_quantiles(rows, 0.75, silent)
 
 
 def _upper_quartiles(data: Dataset, libraries: Libraries) -> Floats:
-    return map_samples(partial(_quantiles, level=0.75), data, libraries.silent) / libraries.totals
+    return map_samples(_upper_quartile, data, libraries.silent) / libraries.totals
 
 
 def _root_totals(rows: Floats) -> Floats:
@@ -46,16 +42,14 @@ def _reference_sample(data: Dataset, libraries: Libraries) -> int:
 def _log_tmm(
     rows: Floats, totals: Floats, reference: Floats, log_reference: Floats, variance: Floats
 ) -> Floats:
-    shares = rows / totals[:, None]
-    ratios = np.log2(shares / reference)
-    abundances = np.log2(shares) + log_reference
-    unused = ~np.isfinite(ratios)
-    if unused.any():
-        np.putmask(ratios, unused, np.inf)
-        np.putmask(abundances, unused, np.inf)
+    """A few samples at a time, whose ratios and abundances then stay in cache."""
     out = np.empty(len(rows))
-    variances = (1 - shares) / rows + variance
-    trimmed_log_ratios(ratios, abundances, variances, np.sort(ratios), np.sort(abundances), out)
+    for part in spans(len(rows), max(1, _CACHED_CELLS // rows.shape[1])):
+        logs = np.empty((2, *rows[part].shape))
+        shares_and_ratios(rows[part], totals[part], reference, logs)
+        np.log2(logs, out=logs)
+        logs[1] += log_reference
+        trimmed_log_ratios(rows[part], totals[part], variance, logs, np.sort(logs), out[part])
     return out
 
 
@@ -67,7 +61,7 @@ def _tmm(data: Dataset, libraries: Libraries) -> Floats:
         against_reference = partial(
             _log_tmm,
             reference=shares,
-            log_reference=np.log2(shares),
+            log_reference=np.log2(np.where(shares > 0, shares, 1)),
             variance=(1 - shares) / counts,
         )
     return np.exp2(map_samples(against_reference, data, libraries.totals))
@@ -78,10 +72,7 @@ def _geometric_means(block: Floats) -> Floats:
 
 
 def _median_ratio(rows: Floats, genes: Ints, typical: Floats) -> Floats:
-    ratios, half = rows.take(genes, axis=1), len(genes) // 2
-    ratios /= typical
-    ratios.partition(half)
-    return (ratios[:, : len(genes) - half].max(axis=1) + ratios[:, half]) / 2
+    return row_medians(rows.take(genes, axis=1) / typical)
 
 
 def _median_ratios(data: Dataset, libraries: Libraries) -> Floats:

@@ -17,7 +17,11 @@ fit.contrast(np.eye(2), joint=True)
 fit.predict({"sex": "Male"})
 ms.voom(data, "~ sex").compare("sex", ["Male"], threshold=1, alternative="less").top(3)
 ms.lm(np.ones((3, 4)), [[1], [1], [1], [1]], weights=[1, 2, 1, 2]).contrast([1])
+ms.ratio_normalise(ms.log2(data, pseudocount=1))[:5].samples
+ms.log_cpm(np.ones((3, 4))).ravel()
 
+ms.log_cpm(data).ravel()  # wrong
+ms.log2(data, nonpositive="nan")  # wrong
 ms.glm(data, "~ sex", family="negbin")  # wrong
 fit.compare("sex", treshold=1)  # wrong
 fit.test("sex", method="limma")  # wrong

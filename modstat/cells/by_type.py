@@ -10,7 +10,8 @@ import pandas as pd
 
 from modstat.arrays import Floats, Ints
 from modstat.data.dataset import Dataset
-from modstat.errors import ModstatError
+from modstat.errors import ModstatError, check_choice, listing
+from modstat.models.decide import Adjustment, Mode, calls
 from modstat.results.comparison import Comparison
 from modstat.results.result import Result
 from modstat.results.status import Status
@@ -26,16 +27,53 @@ class CellTypeResult(Result):
 
     Attributes
     ----------
+    results : dict
+        Each analysed cell type's own result, with its own genes and its fit. ``result["B cells"]``
+        gives the same.
     skipped : dict
         Why each cell type was not analysed. Its rows in the table say the same in ``status``.
     """
 
+    results: Mapping[Hashable, Result]
     skipped: Mapping[Hashable, str]
     cell_type_of: Mapping[str, Hashable]
 
     def _label_columns(self) -> dict[str, Sequence[Hashable]]:
         cell_types = [self.cell_type_of[name] for name in self.comparisons]
         return {"cell_type": cell_types, "comparison": self.comparisons}
+
+    def __getitem__(self, comparison: str | int) -> Result:  # type: ignore[override]
+        """A cell type's own result; or one comparison, by name or position, among all genes."""
+        for cell_type in (*self.results, *self.skipped):
+            if isinstance(comparison, str) and comparison == str(cell_type):
+                if cell_type in self.skipped:
+                    raise ModstatError(f"{comparison!r} was skipped. {self.skipped[cell_type]}")
+                return self.results[cell_type]
+        if isinstance(comparison, str) and comparison not in self.comparisons:
+            raise ModstatError(
+                f"{comparison!r} is not one of the cell types {listing(self.results, 20)}, nor one "
+                f"of the comparisons {listing(self.comparisons)}. For columns or genes, use .table."
+            )
+        one = super().__getitem__(comparison)
+        cell_type = self.cell_type_of[name := one.comparisons[0]]
+        if cell_type not in self.results:
+            return replace(one, results={})
+        own = self.results[cell_type][name.removeprefix(f"{cell_type}: ")]
+        return replace(one, results={cell_type: own})
+
+    def decide(
+        self,
+        method: Mode = "separate",
+        level: float = 0.05,
+        adjust: Adjustment = "bh",
+        min_effect: float = 0.0,
+    ) -> pd.DataFrame:
+        """Call each gene up (1), down (-1) or neither (0) in each comparison; NA if untested.
+
+        The arguments are those of a model's ``decide``. ``"global"`` adjusts across the cell
+        types too. For the methods that start from an F test, use ``result[cell_type].decide``.
+        """
+        return calls(self, method, level, adjust, min_effect)
 
 
 def _spread(values: Any, positions: Ints, n_genes: int) -> Floats:
@@ -62,7 +100,7 @@ def _among_all_genes(part: Comparison, name: str, positions: Ints, n_genes: int)
     codes[positions] = part.status.codes
     status = Status.of_codes(codes, (*part.status.labels, _NOT_ANALYSED))
     extra = {column: spread(values) for column, values in part.extra.items()}
-    return replace(part, name=name, status=status, extra=extra, **changes)
+    return replace(part, name=name, status=status, extra=extra, observed=None, **changes)
 
 
 def _skipped(like: Comparison, name: str, reason: str) -> Comparison:
@@ -81,6 +119,10 @@ def _analysed(data: Dataset, analyse: Callable[[Dataset], Result]) -> tuple[Resu
             "analyse must return the Result of a test, such as fit.compare(...), on the Dataset "
             "that it was given or a subset of it. Merge or rename genes before ms.pseudobulk."
         )
+    # These tables are the analysis's own copies.
+    for holder in (result, result.data, getattr(result, "source", None)):
+        if holder is not None and _POSITION in holder.genes:
+            del holder.genes[_POSITION]
     return result, positions.to_numpy()
 
 
@@ -90,14 +132,14 @@ def stack_cell_types(
     analyse: Callable[[Dataset], Result],
     genes: pd.DataFrame,
 ) -> CellTypeResult:
-    parts, cell_type_of, skipped, n_samples = [], {}, {}, 0
+    parts, results, cell_type_of, skipped = [], {}, {}, {}
     for cell_type in cell_types:
         try:
             result, positions = _analysed(data_of(cell_type), analyse)
         except ModstatError as error:
             skipped[cell_type] = str(error)
             continue
-        n_samples += result.n_samples
+        results[cell_type] = result
         for part in result.parts:
             parts.append(_among_all_genes(part, f"{cell_type}: {part.name}", positions, len(genes)))
             cell_type_of[parts[-1].name] = cell_type
@@ -112,7 +154,10 @@ def stack_cell_types(
         method=result.method,
         parts=tuple(parts),
         genes=genes,
-        n_samples=n_samples,
+        n_samples=sum(own.n_samples for own in results.values()),
+        # What holds for every cell type.
+        notes=tuple(n for n in result.notes if all(n in own.notes for own in results.values())),
+        results=results,
         skipped=skipped,
         cell_type_of=cell_type_of,
     )

@@ -1,22 +1,19 @@
 """Summing cells into one profile per sample and cell type."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
-from functools import partial
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from modstat.arrays import Floats, Ints
 from modstat.cells.by_type import CellTypeResult, stack_cell_types
-from modstat.data.blocks import map_blocks
 from modstat.data.dataset import Dataset
 from modstat.data.intake import as_dataset
-from modstat.data.labels import Factor, complete_samples, sample_column
+from modstat.data.labels import Factor, sample_factor
 from modstat.data.scale import looks_logged
+from modstat.data.types import Data, Labels, MissingSamples, Sheet
 from modstat.errors import ModstatError, check_count, listing
-from modstat.kernels.column_sums import sum_columns
+from modstat.prepare.combine import constant_within, sum_by_group
 from modstat.prepare.counts import refuse_logged
 from modstat.results.result import Result
 
@@ -39,18 +36,18 @@ class Pseudobulk:
     """
 
     data: Dataset
-    cell_types: tuple[Any, ...]
+    cell_types: tuple[Hashable, ...]
     dropped: pd.DataFrame
     _types: Factor
     _sample_ids: pd.Index
 
-    def __getitem__(self, cell_type: Any) -> Dataset:
+    def __getitem__(self, cell_type: Hashable) -> Dataset:
         chosen = self._types.codes == self._types.find(cell_type)
         if not chosen.any():
             raise ModstatError(f"No sample has enough cells of {cell_type!r}. Lower min_cells.")
         part = self.data[:, chosen]
         return Dataset.assemble(
-            part.matrix, part.genes, part.samples.set_axis(self._sample_ids[chosen])
+            part.matrix, part.genes, part.samples.set_axis(self._sample_ids[chosen]), part.record
         )
 
     def test_each(self, analyse: Callable[[Dataset], Result]) -> CellTypeResult:
@@ -74,38 +71,35 @@ class Pseudobulk:
         )
 
 
-def _sums(block: Floats, columns: Ints, bounds: Ints) -> Floats:
-    out = np.empty((len(block), len(bounds) - 1))
-    sum_columns(block, columns, bounds, out)
-    return out
-
-
-def _constant_within(sheet: pd.DataFrame, samples: Factor) -> pd.DataFrame:
-    """A row per sample, of the columns in which all its cells agree."""
-    labelled = np.flatnonzero(samples.codes >= 0)
-    codes = samples.codes[labelled]
-    example = np.empty(len(samples.levels), dtype=np.intp)
-    example[codes] = labelled
-    is_constant = []
-    for _, column in sheet.items():
-        try:
-            values = pd.factorize(column)[0]
-        except TypeError:  # Cells that hold lists, which no model could use.
-            values = np.arange(len(column))
-        is_constant.append(np.array_equal(values[labelled], values[example][codes]))
-    return sheet.iloc[example, np.flatnonzero(is_constant)]
+def _samples_of_cells(cells: Dataset, given: Labels, missing_samples: MissingSamples) -> Factor:
+    """From one label per cell, or from each combination of several sheet columns."""
+    is_names = isinstance(given, list | tuple) and 0 < len(given) < cells.shape[1]
+    if not (is_names and isinstance(given, Sequence) and given[0] in cells.samples.columns):
+        return sample_factor(cells, given, "sample", missing_samples)
+    factors = [sample_factor(cells, name, "sample", missing_samples) for name in given]
+    codes = np.zeros(cells.shape[1], dtype=np.intp)
+    labelled = np.logical_and.reduce([factor.codes >= 0 for factor in factors])
+    for factor in factors:
+        pairs = codes[labelled] * len(factor.levels) + factor.codes[labelled]
+        _, firsts, codes[labelled] = np.unique(pairs, return_index=True, return_inverse=True)
+    examples = np.flatnonzero(labelled)[firsts]
+    parts = [tuple(str(f.levels[f.codes[cell]]) for f in factors) for cell in examples]
+    ids = tuple(map("_".join, parts))
+    if len(set(ids)) < len(ids):  # a_b with c, and a with b_c.
+        ids = tuple(map(str, parts))
+    return Factor("_".join(map(str, given)), ids, np.where(labelled, codes, -1))
 
 
 def pseudobulk(
-    data: Any,
-    sample: Any,
-    cell_type: Any = None,
+    data: Data,
+    sample: Labels,
+    cell_type: Labels | None = None,
     *,
     min_cells: int = 10,
     check_scale: bool = True,
-    samples: pd.DataFrame | None = None,
+    samples: Sheet | None = None,
     layer: str | None = None,
-    missing_samples: str = "error",
+    missing_samples: MissingSamples = "error",
 ) -> Pseudobulk:
     """Sum the counts of each sample's cells, by cell type.
 
@@ -118,7 +112,7 @@ def pseudobulk(
         Raw counts: an AnnData, or any other matrix of genes × cells.
     sample
         Each cell's biological sample, as a column name or one label per cell. A donor measured
-        under two conditions is two samples.
+        under two conditions is two samples: give several columns, as ``["donor", "condition"]``.
     cell_type
         Each cell's type, given likewise. Without it, all cells are one type.
     min_cells
@@ -143,9 +137,9 @@ def pseudobulk(
     cells = as_dataset(data, samples, layer, missing_samples)
     if cell_type is None:
         cell_type = pd.Categorical.from_codes(np.zeros(cells.shape[1], dtype=np.int8), [ALL_CELLS])
-    labels = sample_column(cells, sample, "sample"), sample_column(cells, cell_type, "cell_type")
-    labelled = np.flatnonzero(complete_samples(labels, missing_samples))
-    donors, types = map(Factor.of, labels)
+    donors = _samples_of_cells(cells, sample, missing_samples)
+    types = sample_factor(cells, cell_type, "cell_type", missing_samples)
+    labelled = np.flatnonzero((donors.codes >= 0) & (types.codes >= 0))
     if len({donors.name, types.name, "n_cells"}) < 3:
         raise ModstatError(
             f"sample is named {donors.name!r} and cell_type {types.name!r}, but they and 'n_cells' "
@@ -156,16 +150,16 @@ def pseudobulk(
 
     n_donors = len(donors.levels)
     profile_of_cell = types.codes[labelled] * n_donors + donors.codes[labelled]
-    profiles, sizes = np.unique(profile_of_cell, return_counts=True)
+    profiles, places, sizes = np.unique(profile_of_cell, return_inverse=True, return_counts=True)
     kept = sizes >= min_cells
     if not kept.any():
         raise ModstatError(
             f"No sample has {min_cells} cells of one type; the most is {sizes.max(initial=0)}. "
             "Check that `sample` names samples and not cells, or lower min_cells."
         )
-    columns = labelled[np.argsort(profile_of_cell, kind="stable")][np.repeat(kept, sizes)]
-    bounds = np.cumsum([0, *sizes[kept]], dtype=np.uint64)
-    sums = map_blocks(partial(_sums, columns=columns.astype(np.uint64), bounds=bounds), cells)
+    codes = np.full(cells.shape[1], -1)
+    codes[labelled] = np.where(kept, np.cumsum(kept) - 1, -1)[places]
+    sums = sum_by_group(cells, codes, int(kept.sum()))
 
     type_codes, donor_codes = np.divmod(profiles, n_donors)
     identity = pd.DataFrame(
@@ -175,12 +169,14 @@ def pseudobulk(
             "n_cells": sizes,
         }
     )
-    covariates = _constant_within(cells.samples, donors).iloc[donor_codes].reset_index(drop=True)
+    covariates = constant_within(cells.samples, donors).iloc[donor_codes].reset_index(drop=True)
     sheet = identity.join(covariates.drop(columns=identity.columns, errors="ignore"))[kept]
     sample_ids = pd.Index([str(donors.levels[code]) for code in donor_codes[kept]])
     sheet.index = sample_ids + " / " + sheet[types.name].astype(str).to_numpy()
+    summed = Dataset(sums, sheet, cells.genes)
+    summed.record = cells.record
     return Pseudobulk(
-        data=Dataset(sums, sheet, cells.genes),
+        data=summed,
         cell_types=types.levels,
         dropped=identity[~kept].reset_index(drop=True),
         _types=Factor(types.name, types.levels, type_codes[kept]),

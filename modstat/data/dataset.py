@@ -4,20 +4,23 @@ from collections.abc import Callable, Set
 from dataclasses import dataclass, replace
 from numbers import Integral
 from os import PathLike
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
 from modstat.arrays import Ints
 from modstat.data.align import as_pandas, join, join_positions
-from modstat.data.ids import Axis, check_unique_samples, is_positional, says_gene_ids
+from modstat.data.ids import Axis, as_text, check_unique_samples, is_positional, says_gene_ids
 from modstat.data.matrix import Matrix
 from modstat.data.sources import as_source
 from modstat.data.sources.dense import holds_numbers
 from modstat.data.sources.sparse import SparseSource
 from modstat.data.types import Data, MissingSamples, Selector, Sheet
 from modstat.errors import ModstatError, check_choice, listing
+
+if TYPE_CHECKING:
+    from anndata import AnnData
 
 # The key in `attrs` under which a DataFrame keeps `Record.batch_formula`.
 BATCH_FORMULA = "modstat_batch_formula"
@@ -273,6 +276,33 @@ class Dataset:
         part.alarm = self.alarm
         return part
 
+    def gene_positions(self, genes: Selector) -> Ints:
+        """The positions of the genes that ``data[genes]`` would take."""
+        positions = _positions(genes, self.genes.index, self.samples.index, "gene")
+        return np.arange(self.shape[0]) if positions is None else positions
+
+    def to_anndata(self) -> "AnnData":
+        """A copy as an AnnData of samples × genes, with any lengths as the layer ``length``.
+
+        A sparse matrix stays sparse, and a stored one is loaded. Ids become text.
+
+        Examples
+        --------
+        >>> ms.datasets.golub().to_anndata().shape
+        (38, 3051)
+        """
+        self.check_in_step()
+        self.matrix.source.notice_edits()
+        values = self.matrix.load()
+        if isinstance(values.source, SparseSource):
+            stored = values.source.matrix
+            x = (stored if values.flipped else stored.T).copy()
+        else:
+            x = np.array(values.take().T, order="C")
+        layers = {"length": np.array(self.length_matrix.take().T)} if self.length_matrix else None
+        obs, var = (t.set_axis(pd.Index(as_text(t.index))) for t in (self.samples, self.genes))
+        return import_anndata().AnnData(x, obs, var, layers=layers)
+
     def __getitem__(self, key: Selector | tuple[Selector, Selector]) -> "Dataset":
         if isinstance(key, tuple) and len(key) != 2:
             raise ModstatError("Subset a Dataset as data[genes] or data[genes, samples].")
@@ -294,6 +324,14 @@ class Dataset:
             columns = f"; columns {listing(table.columns)}" if table.shape[1] else ""
             lines.append(f"  {name}: {listing(table.index[:3])}, …{columns}")
         return "\n".join([*lines, *(f"  {note}" for note in self.record.notes)])
+
+
+def import_anndata() -> Any:
+    try:
+        import anndata
+    except ImportError as error:
+        raise ModstatError("This needs the anndata package: pip install anndata.") from error
+    return anndata
 
 
 def _from_xarray(array: Any) -> tuple[Matrix, pd.DataFrame, pd.DataFrame]:

@@ -1,16 +1,60 @@
 """The one door through which users' matrices enter a method."""
 
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import Any, Concatenate, ParamSpec, Protocol, TypeAlias, cast, overload
 
 import numpy as np
 import pandas as pd
 
+from modstat.arrays import Floats
 from modstat.data.dataset import BATCH_FORMULA, Dataset
 from modstat.data.ids import check_unique_samples
 from modstat.data.matrix import Matrix
 from modstat.data.sources import as_source
-from modstat.data.types import Sheet
+from modstat.data.types import Data, Sheet
 from modstat.errors import ModstatError, listing
+
+Options = ParamSpec("Options")
+# What a step gives back: the kind of matrix that it was given.
+Prepared: TypeAlias = Dataset | pd.DataFrame | pd.Series | Floats
+
+
+class _Annotated(Protocol):
+    @property
+    def obs(self) -> object: ...
+
+
+class _Frame(Protocol):
+    @property
+    def iloc(self) -> object: ...
+
+
+class Step(Protocol[Options]):
+    """The overloads of every function that ends in `in_kind`."""
+
+    @overload
+    def __call__(
+        self, data: Dataset | _Annotated, /, *args: Options.args, **kwargs: Options.kwargs
+    ) -> Dataset: ...
+    @overload
+    def __call__(
+        self,
+        data: np.ndarray | Sequence[float] | Sequence[Sequence[float]],
+        /,
+        *args: Options.args,
+        **kwargs: Options.kwargs,
+    ) -> Floats: ...
+    @overload
+    def __call__(
+        self, data: _Frame, /, *args: Options.args, **kwargs: Options.kwargs
+    ) -> pd.DataFrame: ...
+    @overload
+    def __call__(self, data: Data, /, *args: Options.args, **kwargs: Options.kwargs) -> Dataset: ...
+
+
+def step(function: Callable[Concatenate[Data, Options], Prepared]) -> Step[Options]:
+    """Tell a type checker that a Dataset gives a Dataset, an array an array, and so on."""
+    return cast(Step[Options], function)
 
 
 def is_anndata(data: Any) -> bool:
@@ -69,7 +113,7 @@ def cell_values(data: Dataset, values: Any, name: str) -> Dataset:
     return Dataset.assemble(cells.in_order_of(data, name), data.genes, data.samples)
 
 
-def in_kind(original: Any, data: Dataset, **facts: bool | str | None) -> Any:
+def in_kind(original: Any, data: Dataset, **facts: bool | str | None) -> Prepared:
     """`data` as an array, Series or DataFrame if the user gave one, and else as a Dataset.
 
     `facts` are fields of its `Record`.

@@ -4,9 +4,13 @@ from collections.abc import Callable
 from typing import Literal, Protocol, TypeAlias, get_args
 
 import numpy as np
+import pandas as pd
 
 from modstat.arrays import Floats, Mask
+from modstat.errors import ModstatError, check_choice, check_proportion
+from modstat.models.moderated import check_effect_size
 from modstat.numerics.multiplicity import adjust_p_values
+from modstat.results.result import Result
 
 Mode: TypeAlias = Literal["separate", "global", "hierarchical", "nestedF"]
 Adjustment: TypeAlias = Literal["bh", "by", "holm", "bonferroni"]
@@ -15,6 +19,38 @@ MODES, ADJUSTMENTS = get_args(Mode), get_args(Adjustment)
 
 class _HasCovariance(Protocol):
     def covariance(self, vectors: Floats) -> Floats: ...
+
+
+def across(result: Result, column: str) -> Floats:
+    """Genes × comparisons."""
+    return np.column_stack([part.tested(getattr(part, column)) for part in result.parts])
+
+
+def calls(
+    result: Result,
+    method: Mode,
+    level: float,
+    adjust: Adjustment,
+    min_effect: float,
+    in_stages: Callable[[Mode, float, Adjustment], Floats] | None = None,
+) -> pd.DataFrame:
+    """The table of `decide`. `in_stages` answers the methods that first select genes by F."""
+    check_choice("method", method, MODES if in_stages else MODES[:2])
+    check_choice("adjust", adjust, ADJUSTMENTS)
+    check_proportion("level", level)
+    check_effect_size("min_effect", min_effect)
+    if any(part.effect is None for part in result.parts):
+        raise ModstatError("A joint test has no direction. Use compare() or contrast().")
+    p_value, effect = across(result, "p_value"), across(result, "effect")
+    passes: np.ndarray
+    if method == "separate":
+        passes = np.column_stack([adjust_p_values(p, adjust) < level for p in p_value.T])
+    elif method == "global" or in_stages is None:
+        passes = adjust_p_values(p_value.ravel(), adjust).reshape(p_value.shape) < level
+    else:
+        passes = in_stages(method, level, adjust)
+    signs = np.sign(effect) * (np.abs(effect) > min_effect) * passes
+    return pd.DataFrame(signs, result.genes.index, list(result.comparisons)).astype("Int8")
 
 
 def _critical_values(count: int, level: float, adjust: str) -> Floats:

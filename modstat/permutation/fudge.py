@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from modstat.arrays import Floats
+from modstat.numerics.quantiles import row_medians
 from modstat.errors import ModstatError
 
 MIN_GENES_TO_TUNE = 500
@@ -53,12 +54,6 @@ class FudgeRule:
         return float(np.quantile(s[varies], quantile))
 
 
-def _row_medians(rows: Floats) -> Floats:
-    """Sorts `rows` in place, which for short rows is far quicker than np.median."""
-    rows.sort(axis=1)
-    return (rows[:, (rows.shape[1] - 1) // 2] + rows[:, rows.shape[1] // 2]) / 2
-
-
 def _steadiest(r: Floats, s: Floats) -> float:
     """The quantile of s that makes the spread of the scores depend least on s."""
     order = np.argsort(s)
@@ -71,7 +66,7 @@ def _steadiest(r: Floats, s: Floats) -> float:
     spreads = []
     for start, end in pairwise(bounds):
         scores = r[start:end] / (s[start:end] + candidates)
-        spreads.append(_row_medians(np.abs(scores - _row_medians(scores)[:, None])))
+        spreads.append(row_medians(np.abs(scores - row_medians(scores)[:, None])))
     if len(spreads) < 2 or not np.any(spreads):
         return UNTUNED_QUANTILE
     with np.errstate(invalid="ignore"):

@@ -1,21 +1,23 @@
 """Counts per million, plain and logged."""
 
+from collections.abc import Callable
 from functools import partial
 from numbers import Real
-from typing import Any
 
 import numpy as np
 
 from modstat.arrays import Floats
 from modstat.data.blocks import transform_blocks
 from modstat.data.dataset import Dataset
-from modstat.data.intake import as_dataset, in_kind
+from modstat.data.intake import Prepared, as_dataset, in_kind, step
+from modstat.data.types import Data
 from modstat.errors import ModstatError, check_choice
 from modstat.prepare.counts import MILLION, check_none_empty, survey_counts
-from modstat.prepare.factors import METHODS, scaling_factors
+from modstat.prepare.factors import METHODS, Normalisation, scaling_factors
+from modstat.prepare.lengths import at_typical_lengths, length_offsets
 
 
-def _sizes(data: Dataset, normalise: str | None, check_scale: bool) -> Floats:
+def _sizes(data: Dataset, normalise: Normalisation | None, check_scale: bool) -> Floats:
     if normalise is not None:
         check_choice("normalise", normalise, METHODS)
     libraries = survey_counts(data, check_scale)
@@ -24,6 +26,8 @@ def _sizes(data: Dataset, normalise: str | None, check_scale: bool) -> Floats:
     check_none_empty(data, libraries)
     if normalise is None:
         return libraries.totals
+    if data.length_matrix is not None:
+        return _sizes(at_typical_lengths(data), normalise, check_scale=False)
     remedy = "Pass the whole count matrix, or normalise=None to divide by these genes' totals."
     return libraries.totals * scaling_factors(data, libraries, normalise, remedy)
 
@@ -32,19 +36,35 @@ def _per_million(block: Floats, sizes: Floats) -> Floats:
     return block * (MILLION / sizes)
 
 
-def _log_per_million(block: Floats, sizes: Floats, added: Floats) -> Floats:
+def _log_per_million(block: Floats, sizes: Floats, prior_count: float) -> Floats:
+    added = prior_count * sizes / sizes.mean(axis=-1, keepdims=True)
     values = block + added
     values *= MILLION / (sizes + 2 * added)
     return np.log2(values, out=values)
 
 
+def _by_cell(scale: Callable[..., Floats], block: Floats, offsets: Floats) -> Floats:
+    return scale(block, np.exp(offsets))
+
+
+def _scaled(
+    scale: Callable[..., Floats], data: Dataset, normalise: Normalisation | None, check_scale: bool
+) -> Dataset:
+    """`scale(block, sizes)`, with a library size per sample or, given gene lengths, per cell."""
+    sizes = _sizes(data, normalise, check_scale)
+    if normalise is None or data.length_matrix is None:
+        return transform_blocks(partial(scale, sizes=sizes), data)
+    return transform_blocks(partial(_by_cell, scale), data, length_offsets(data, np.log(sizes)))
+
+
+@step
 def cpm(
-    counts: Any,
-    normalise: str | None = "tmm",
+    counts: Data,
+    normalise: Normalisation | None = "tmm",
     *,
     layer: str | None = None,
     check_scale: bool = True,
-) -> Any:
+) -> Prepared:
     """Counts per million: 10⁶ y/L, where L is the sample's effective library size.
 
     Parameters
@@ -53,6 +73,7 @@ def cpm(
         Genes × samples. An array or DataFrame comes back as one, anything else as a `Dataset`.
     normalise
         A method of `norm_factors`, or `None` for plain totals, so that each sample sums to 10⁶.
+        A method also corrects for the gene lengths of a `Dataset` that has them.
     layer, check_scale
         As in `norm_factors`.
 
@@ -63,18 +84,18 @@ def cpm(
            [750000., 250000.]])
     """
     data = as_dataset(counts, None, layer)
-    scale = partial(_per_million, sizes=_sizes(data, normalise, check_scale))
-    return in_kind(counts, transform_blocks(scale, data), is_per_million=True)
+    return in_kind(counts, _scaled(_per_million, data, normalise, check_scale), is_per_million=True)
 
 
+@step
 def log_cpm(
-    counts: Any,
-    normalise: str | None = "tmm",
+    counts: Data,
+    normalise: Normalisation | None = "tmm",
     *,
     prior_count: float = 2.0,
     layer: str | None = None,
     check_scale: bool = True,
-) -> Any:
+) -> Prepared:
     """log₂ counts per million, for plots, clustering and PCA.
 
     The value is log₂(10⁶ (y + c)/(L + 2c)), as in edgeR. L is the sample's effective library size
@@ -99,6 +120,5 @@ def log_cpm(
     if not isinstance(prior_count, Real) or not 0 < prior_count < np.inf:
         raise ModstatError(f"prior_count={prior_count!r} must be above 0, as zero has no log.")
     data = as_dataset(counts, None, layer)
-    sizes = _sizes(data, normalise, check_scale)
-    scale = partial(_log_per_million, sizes=sizes, added=prior_count * sizes / sizes.mean())
-    return in_kind(counts, transform_blocks(scale, data), is_log2=True)
+    scale = partial(_log_per_million, prior_count=prior_count)
+    return in_kind(counts, _scaled(scale, data, normalise, check_scale), is_log2=True)

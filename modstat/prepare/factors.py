@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any
+from typing import Literal, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -11,12 +11,14 @@ from modstat.arrays import Floats, Ints
 from modstat.data.blocks import map_blocks, map_samples
 from modstat.data.dataset import Dataset
 from modstat.data.intake import as_dataset
+from modstat.data.runner import spans
+from modstat.data.types import Data
 from modstat.errors import ModstatError, check_choice, listing
 from modstat.kernels.tmm import shares_and_ratios, trimmed_log_ratios
 from modstat.numerics.quantiles import row_medians, row_quantiles
-from modstat.data.runner import spans
 from modstat.prepare.counts import MIN_GENES, Libraries, light_block_genes, survey_counts
 
+Normalisation: TypeAlias = Literal["tmm", "upper_quartile", "median_ratio"]
 _CACHED_CELLS = 1 << 15
 
 
@@ -109,7 +111,11 @@ def scaling_factors(data: Dataset, libraries: Libraries, method: str, remedy: st
 
 
 def norm_factors(
-    counts: Any, method: str = "tmm", *, layer: str | None = None, check_scale: bool = True
+    counts: Data,
+    method: Normalisation = "tmm",
+    *,
+    layer: str | None = None,
+    check_scale: bool = True,
 ) -> pd.DataFrame:
     """Library sizes, corrected for the few genes that take a different share of each library.
 

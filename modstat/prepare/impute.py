@@ -1,20 +1,28 @@
 """Filling missing cells from the nearest genes."""
 
+from collections.abc import Iterator
 from functools import partial
 from numbers import Real
-from typing import Any
 
 import numpy as np
 
 from modstat.arrays import Floats, Ints
 from modstat.data.blocks import map_blocks
-from modstat.data.intake import as_dataset, in_kind
+from modstat.data.dataset import Dataset
+from modstat.data.intake import Prepared, as_dataset, in_kind, step
+from modstat.data.matrix import Matrix
+from modstat.data.sources import as_source
+from modstat.data.threads import single_threaded_blas
+from modstat.data.types import Data
 from modstat.errors import ModstatError, check_count, listing, warn
 from modstat.kernels.neighbours import borrow, keep_nearest
 
 MAX_SAMPLE_MISSING = 0.8
 # A tile of distances stays in a core's own cache.
 _TARGETS, _DONORS = 256, 256
+# More genes than this are split into halves of similar genes, as R's impute splits above 1,500.
+SEARCHED_GENES = 5_000
+_POWER_STEPS = 4
 
 
 def _terms(centred: Floats) -> tuple[Floats, Floats, Floats]:
@@ -38,15 +46,34 @@ def _filled(donors: Floats, terms: Floats, count: int, block: Floats, own: Ints)
     return targets
 
 
+def _similar_genes(centred: Floats, genes: Ints, most: int) -> Iterator[Ints]:
+    """Halve `genes` along their first principal axis, until each part has at most `most`."""
+    if len(genes) <= most:
+        yield genes
+        return
+    # The axis needs only some of the genes. A gap counts as the gene's mean.
+    values = centred[genes]
+    values = np.where(np.isnan(values), np.nanmean(values, axis=1, keepdims=True), values)
+    some = values[:: max(1, len(genes) // most)]
+    some = some - some.mean(axis=0)
+    axis = some[np.argmax(np.square(some).sum(axis=1))]
+    for _ in range(_POWER_STEPS):
+        axis = some @ axis @ some
+        axis /= np.abs(axis).max() or 1
+    for half in np.array_split(np.argsort(values @ axis, kind="stable"), 2):
+        yield from _similar_genes(centred, genes[np.sort(half)], most)
+
+
+@step
 def impute_knn(
-    data: Any, neighbours: int = 10, *, max_missing: float = 0.5, layer: str | None = None
-) -> Any:
+    data: Data, neighbours: int = 10, *, max_missing: float = 0.5, layer: str | None = None
+) -> Prepared:
     """Fill each missing cell with the mean of the gene's nearest genes in that sample.
 
     Distance is the mean squared difference over the samples that two genes share. Where all the
     neighbours are missing too, the sample's mean is used. No test in modstat needs this step, and
-    a test of imputed values takes them for measurements. The search is exact and in memory; its
-    time grows with the square of the number of genes.
+    a test of imputed values takes them for measurements. The search is in memory, and exact up to
+    5,000 genes. More are first split into parts of similar genes, so time grows in proportion.
 
     Parameters
     ----------
@@ -81,18 +108,20 @@ def impute_knn(
             "missing. Drop them, or drop the genes that are mostly missing."
         )
     means = np.nanmean(values, axis=0)
-    rows = np.flatnonzero(is_donor & missing.any(axis=1))
-    if len(rows):
-        # Centring changes no distance, and keeps their expansion into squares accurate.
-        donors = np.ascontiguousarray(values[is_donor] - means)
-        fill = partial(_filled, donors, np.hstack(_terms(donors)), min(neighbours, len(donors)))
-        own = np.cumsum(is_donor)[rows] - 1
-        filled = map_blocks(fill, dataset.view(genes=rows), own, block_genes=_TARGETS)
-        values[rows] = np.where(missing[rows], filled + means, values[rows])
+    # Centring changes no distance, and keeps their expansion into squares accurate.
+    centred, most = values - means, max(SEARCHED_GENES, 4 * neighbours)
+    with single_threaded_blas:
+        parts = list(_similar_genes(centred, np.flatnonzero(is_donor), most))
+    for genes in parts:
+        if len(own := np.flatnonzero(missing[genes].any(axis=1))):
+            donors, rows = np.ascontiguousarray(centred[genes]), genes[own]
+            fill = partial(_filled, donors, np.hstack(_terms(donors)), min(neighbours, len(genes)))
+            filled = map_blocks(fill, Dataset(donors).view(own), own, block_genes=_TARGETS)
+            values[rows] = np.where(missing[rows], filled + means, values[rows])
     np.copyto(values, means, where=np.isnan(values))
     if not is_donor.all():
         warn(
             f"The genes {listing(dataset.genes.index[~is_donor])} have over {max_missing:.0%} of "
             "their cells missing, and took the samples' means. Consider dropping them first."
         )
-    return in_kind(data, dataset.with_values(values))
+    return in_kind(data, dataset.derive(Matrix(as_source(values))))

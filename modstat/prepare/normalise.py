@@ -1,22 +1,37 @@
 """Making samples comparable."""
 
+import math
 from functools import partial
-from typing import Any
+from numbers import Real
 
 import numpy as np
 
 from modstat.arrays import Floats, Ints
-from modstat.data.blocks import map_samples, sum_samples, transform_blocks, transform_samples
+from modstat.data.blocks import (
+    map_blocks,
+    map_samples,
+    sum_samples,
+    transform_blocks,
+    transform_samples,
+)
 from modstat.data.dataset import Dataset
-from modstat.data.intake import as_dataset, in_kind
+from modstat.data.intake import Prepared, as_dataset, in_kind, step
 from modstat.data.matrix import as_block
 from modstat.data.scale import check_logged
-from modstat.errors import ModstatError
+from modstat.data.types import Data, Selector
+from modstat.errors import ModstatError, check_count, check_flags, listing
 from modstat.kernels.ordering import tag_with_positions, untag_and_mend
 from modstat.kernels.quantiles import add_quantiles, assign_quantiles
+from modstat.numerics.lowess import lowess
+from modstat.numerics.quantiles import row_medians
+from modstat.prepare.counts import MIN_GENES
+
+# With a smaller share of complete genes, the best observed stand in.
+_SHARED = 0.1
+_FEWEST_IN_SPAN = 10
 
 
-def _many_genes(given: Any, layer: str | None) -> Dataset:
+def _many_genes(given: Data, layer: str | None) -> Dataset:
     data = as_dataset(given, layer=layer)
     if data.shape[0] == 1:
         raise ModstatError(
@@ -26,39 +41,65 @@ def _many_genes(given: Any, layer: str | None) -> Dataset:
     return data
 
 
-def _missing_last(block: Floats) -> tuple[Floats, Ints]:
-    """The largest float for NaN, which slows NumPy's ordering, and each row's count."""
-    missing = np.isnan(block)
-    if not missing.any():
-        return block, np.full(len(block), block.shape[1])
-    filled = as_block(np.where(missing, np.finfo(np.float64).max, block))
-    return filled, block.shape[1] - np.count_nonzero(missing, axis=1)
+def _observed_counts(block: Floats) -> Ints:
+    return np.count_nonzero(block == block, axis=1)
 
 
-def _medians(block: Floats) -> Floats:
-    medians = np.full(len(block), np.nan)
-    for sample, (values, count) in enumerate(zip(*_missing_last(block), strict=True)):
-        if count:
-            split = np.partition(values, count // 2)
-            medians[sample] = (split[: (count + 1) // 2].max() + split[count // 2]) / 2
-    return medians
+def _shared_genes(data: Dataset) -> Ints:
+    """The genes on which samples can be compared: those that all have, or else the best observed.
+
+    Weak signals go missing first, so the observed values of a weak sample lie too high.
+    """
+    counts = map_blocks(_observed_counts, data)
+    if not len(seen := np.sort(counts[counts > 0])[::-1]):
+        return np.arange(len(counts))
+    wanted = math.ceil(_SHARED * len(seen))
+    if seen[wanted - 1] < data.shape[1]:
+        wanted = min(max(wanted, MIN_GENES), len(seen))
+    return np.flatnonzero(counts >= seen[wanted - 1])
+
+
+def _medians_and_counts(block: Floats) -> tuple[Floats, Ints]:
+    has_gaps = np.isnan(block.sum())
+    counts = _observed_counts(block) if has_gaps else np.full(len(block), block.shape[1])
+    return row_medians(block), counts
 
 
 def _shifted(block: Floats, shifts: Floats) -> Floats:
     return block + shifts
 
 
-def median_normalise(data: Any, *, check_scale: bool = True, layer: str | None = None) -> Any:
+def _levelled(given: Data, data: Dataset, levels: Floats) -> Prepared:
+    """The data with each sample shifted from its level to the mean level."""
+    known = levels[~np.isnan(levels)]
+    shifts = (known.mean() if known.size else 0) - levels
+    # A sample with none of the genes compared would lose all its values.
+    lost = np.flatnonzero(np.isnan(levels))
+    if len(lost) and (some := map_samples(_observed_counts, data.view(samples=lost)) > 0).any():
+        raise ModstatError(
+            f"The samples {listing(data.samples.index[lost[some]])} have no value for any of the "
+            "genes on which the samples are compared. Drop them, or name other controls."
+        )
+    return in_kind(given, transform_blocks(partial(_shifted, shifts=shifts), data))
+
+
+@step
+def median_normalise(
+    data: Data, *, shared: bool = True, check_scale: bool = True, layer: str | None = None
+) -> Prepared:
     """Shift each sample of logged values so that all have the same median.
 
-    y becomes y − mⱼ + m̄, where mⱼ is the median of sample j's observed values and m̄ the mean of
-    those medians. On the unlogged scale, each sample is multiplied by one factor.
+    y becomes y − mⱼ + m̄, where mⱼ is sample j's median over the genes that the samples share, and
+    m̄ the mean of those medians. On the unlogged scale, each sample is multiplied by one factor.
 
     Parameters
     ----------
     data
         Logged values, genes × samples. The result is of the same kind; an AnnData gives a
         Dataset.
+    shared
+        `False` takes each sample's median over all its observed values, as limma does. That is
+        biased where weak signals go missing.
     check_scale
         Refuse values that are plainly unlogged, where a shift would not correct a factor.
 
@@ -76,17 +117,143 @@ def median_normalise(data: Any, *, check_scale: bool = True, layer: str | None =
     dataset = _many_genes(data, layer)
     if check_scale:
         check_logged(dataset)
-    medians = map_samples(_medians, dataset)
-    known = medians[~np.isnan(medians)]
-    shifts = (known.mean() if known.size else 0) - medians
-    return in_kind(data, transform_blocks(partial(_shifted, shifts=shifts), dataset))
+    check_flags(shared=shared)
+    medians, counts = map_samples(_medians_and_counts, dataset)
+    if shared and counts.min() < dataset.shape[0]:
+        medians = map_samples(row_medians, dataset.view(_shared_genes(dataset)))
+    return _levelled(data, dataset, medians)
+
+
+def _gene_means(block: Floats) -> Floats:
+    return np.nansum(block, axis=1) / _observed_counts(block)
+
+
+def _median_differences(block: Floats, means: Floats) -> Floats:
+    return row_medians(block - means)
+
+
+@step
+def ratio_normalise(
+    data: Data,
+    controls: Selector | None = None,
+    *,
+    check_scale: bool = True,
+    layer: str | None = None,
+) -> Prepared:
+    """Shift each sample of logged values so that its typical gene is unchanged: median of ratios.
+
+    Sample j's level is the median of yᵢⱼ − ȳᵢ over the genes that the samples share, where ȳᵢ is
+    gene i's mean. Each gene is compared with itself, so a minority of changed genes hardly moves
+    it. This is the step to choose for proteomics.
+
+    Parameters
+    ----------
+    data
+        Logged values, genes × samples. The result is of the same kind; an AnnData gives a
+        Dataset.
+    controls
+        Genes that are known not to change, such as spike-ins, as a mask, ids or positions. The
+        levels then come from these alone.
+    check_scale
+        Refuse values that are plainly unlogged.
+
+    References
+    ----------
+    Dieterle et al. (2006), Analytical Chemistry 78:4281. Anders and Huber (2010), Genome Biology
+    11:R106.
+
+    Examples
+    --------
+    >>> ms.ratio_normalise([[1, 3], [5, 7], [2, 9]])
+    array([[2., 2.],
+           [6., 6.],
+           [3., 8.]])
+    """
+    dataset = _many_genes(data, layer)
+    if check_scale:
+        check_logged(dataset)
+    compared = dataset if controls is None else dataset.view(dataset.gene_positions(controls))
+    if not compared.shape[0]:
+        raise ModstatError("controls picks no gene. Name some, or leave it out to use all genes.")
+    if len(genes := _shared_genes(compared)) < compared.shape[0]:
+        compared = compared.view(genes)
+    differences = partial(_median_differences, means=map_blocks(_gene_means, compared))
+    return _levelled(data, dataset, map_samples(differences, compared))
+
+
+def _without_trends(block: Floats, means: Floats, span: float) -> Floats:
+    out = block.copy()
+    for values in out:
+        if len(seen := np.flatnonzero(values == values)) > 1:
+            values[seen] -= lowess(means[seen], values[seen] - means[seen], span)
+    return out
+
+
+@step
+def loess_normalise(
+    data: Data,
+    *,
+    span: float = 0.7,
+    iterations: int = 3,
+    check_scale: bool = True,
+    layer: str | None = None,
+) -> Prepared:
+    """Remove from each sample a bias that depends on intensity: cyclic loess.
+
+    With A each gene's mean, a robust lowess curve of y − A against A is subtracted from each
+    sample, and this is repeated. It is limma's ``normalizeCyclicLoess(method="fast")``.
+
+    Parameters
+    ----------
+    data
+        Logged values, genes × samples. The result is of the same kind; an AnnData gives a
+        Dataset.
+    span
+        The share of the genes that each point of a curve rests on.
+    check_scale
+        Refuse values that are plainly unlogged.
+
+    References
+    ----------
+    Ballman et al. (2004), Bioinformatics 20:2778.
+
+    Examples
+    --------
+    >>> ms.loess_normalise(ms.datasets.golub()).shape
+    (3051, 38)
+    """
+    check_count("iterations", iterations)
+    if not isinstance(span, Real) or not 0 < span <= 1:
+        raise ModstatError(f"span={span!r} must be above 0 and at most 1.")
+    normalised = dataset = as_dataset(data, layer=layer)
+    if span * dataset.shape[0] < _FEWEST_IN_SPAN:
+        raise ModstatError(
+            f"A curve through {span:g} of {dataset.shape[0]} genes would follow each gene, and "
+            "remove its changes. Normalise the whole matrix, or use ms.ratio_normalise."
+        )
+    if check_scale:
+        check_logged(dataset)
+    for _ in range(iterations):
+        flatten = partial(_without_trends, means=map_blocks(_gene_means, normalised), span=span)
+        normalised = transform_samples(flatten, normalised)
+    return in_kind(data, normalised)
+
+
+def _missing_last(block: Floats) -> tuple[Floats, Ints]:
+    """The largest float for NaN, which slows NumPy's ordering, and each row's count."""
+    missing = np.isnan(block)
+    if not missing.any():
+        return block, np.full(len(block), block.shape[1])
+    filled = as_block(np.where(missing, np.finfo(np.float64).max, block))
+    return filled, block.shape[1] - np.count_nonzero(missing, axis=1)
 
 
 def _quantile_sums(block: Floats) -> tuple[Floats, Ints]:
+    """Of the quantile functions; and the numbers of samples and of cells that have values."""
     values, counts = _missing_last(block)
     total = np.zeros(block.shape[1])
     add_quantiles(np.sort(values, axis=1), counts, total)
-    return total, np.array(np.count_nonzero(counts))
+    return total, np.array([np.count_nonzero(counts), counts.sum()])
 
 
 def _sorted_with_order(values: Floats) -> tuple[Floats, Ints]:
@@ -106,18 +273,39 @@ def _with_quantiles(block: Floats, target: Floats) -> Floats:
     return out
 
 
-def quantile_normalise(data: Any, *, layer: str | None = None) -> Any:
+def _like_shared_genes(block: Floats, genes: Ints, target: Floats) -> Floats:
+    """Normalise the shared `genes`, and move each other value as its neighbours among them."""
+    before = as_block(block.take(genes, axis=1))
+    after, out = _with_quantiles(before, target), block.copy()
+    for values, old, new in zip(out, before, after, strict=True):
+        if len(seen := np.flatnonzero(old == old)):
+            old, new = np.sort(old[seen]), np.sort(new[seen])
+            if np.nanmin(values) > 0 < new[0]:  # Unlogged values stay positive.
+                old, new = np.append(0, old), np.append(0, new)
+            values += np.interp(values, old, new - old)
+    out[:, genes] = after
+    return out
+
+
+@step
+def quantile_normalise(data: Data, *, shared: bool = True, layer: str | None = None) -> Prepared:
     """Give every sample the same distribution, keeping the order of its genes.
 
     The target is the mean, over samples, of their quantile functions. Of a sample's K observed
     values, that of rank r becomes the target at (r − 1)/(K − 1). Ties take their mean rank, and
     missing values stay missing. It assumes that most genes do not change.
 
+    With gaps, this is done on the genes that the samples share. Any other value moves as the
+    shared values around it do.
+
     Parameters
     ----------
     data
         Genes × samples, logged or not. The result is of the same kind; an AnnData gives a
         Dataset.
+    shared
+        `False` ranks all of each sample's observed values, as limma does. That is biased where
+        weak signals go missing.
 
     References
     ----------
@@ -131,6 +319,11 @@ def quantile_normalise(data: Any, *, layer: str | None = None) -> Any:
            [16.5, 11. ]])
     """
     dataset = _many_genes(data, layer)
-    total, n_samples = sum_samples(_quantile_sums, dataset)
-    transform = partial(_with_quantiles, target=total / max(int(n_samples), 1))
+    check_flags(shared=shared)
+    total, (n_samples, n_cells) = sum_samples(_quantile_sums, dataset)
+    transform = partial(_with_quantiles, target=total / max(n_samples, 1))
+    has_gaps = n_cells < n_samples * dataset.shape[0]
+    if shared and has_gaps and 1 < len(genes := _shared_genes(dataset)) < dataset.shape[0]:
+        total, (n_samples, _) = sum_samples(_quantile_sums, dataset.view(genes))
+        transform = partial(_like_shared_genes, genes=genes, target=total / n_samples)
     return in_kind(data, transform_samples(transform, dataset))

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any
+from typing import Literal
 
 import numpy as np
 import pandas as pd
@@ -10,8 +10,9 @@ import pandas as pd
 from modstat.arrays import Floats, Mask
 from modstat.data.blocks import transform_blocks
 from modstat.data.dataset import Dataset
-from modstat.data.intake import as_dataset, in_kind
+from modstat.data.intake import Prepared, as_dataset, in_kind, step
 from modstat.data.scale import MANY_GENES, looks_logged, preview
+from modstat.data.types import Data
 from modstat.errors import ModstatError, check_choice, check_positive, listing
 
 _LOG2_REMEDY = (
@@ -44,8 +45,8 @@ def _naming_cells(
 
 
 def _transformed(
-    function: Callable[[Floats], Floats], given: Any, data: Dataset, is_log2: bool = False
-) -> Any:
+    function: Callable[[Floats], Floats], given: Data, data: Dataset, is_log2: bool = False
+) -> Prepared:
     named = partial(_naming_cells, function, data.samples.index)
     result = transform_blocks(named, data, data.genes.index.to_numpy())
     return in_kind(given, result, is_log2=is_log2, is_per_million=False)
@@ -69,15 +70,16 @@ def _is_plainly_logged(data: Dataset) -> bool:
     return bool(np.mean(nonzero < 0) > 0.25 or np.median(nonzero) > 2) if nonzero.size else False
 
 
+@step
 def log2(
-    data: Any,
+    data: Data,
     *,
     pseudocount: float = 0,
     floor: float | None = None,
-    nonpositive: str = "error",
+    nonpositive: Literal["error", "missing"] = "error",
     check_scale: bool = True,
     layer: str | None = None,
-) -> Any:
+) -> Prepared:
     """Take log₂(max(x, floor) + pseudocount) of each value. Missing values stay missing.
 
     A zero or negative value is an error until you say what it means, since the right treatment
@@ -126,7 +128,8 @@ def _asinh(block: Floats, cofactor: float) -> Floats:
     return np.arcsinh(scaled, out=scaled)
 
 
-def asinh(data: Any, cofactor: float = 1, *, layer: str | None = None) -> Any:
+@step
+def asinh(data: Data, cofactor: float = 1, *, layer: str | None = None) -> Prepared:
     """Take asinh(x / cofactor) of each value: linear near zero, and logarithmic far from it.
 
     Zeros and negative values need no special treatment. Far above the cofactor, a doubling adds
@@ -160,9 +163,10 @@ def _logit(block: Floats, base: float, clip: float | None) -> Floats:
     return np.multiply(odds, 1 / np.log(base), out=odds)
 
 
+@step
 def logit(
-    data: Any, *, base: float = np.e, clip: float | None = None, layer: str | None = None
-) -> Any:
+    data: Data, *, base: float = np.e, clip: float | None = None, layer: str | None = None
+) -> Prepared:
     """Take log(p / (1 − p)) of each proportion.
 
     Parameters

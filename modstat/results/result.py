@@ -4,7 +4,7 @@ from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Seq
 from dataclasses import dataclass, field, replace
 from numbers import Integral
 from os import PathLike, fspath
-from typing import Any, ClassVar, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
@@ -20,6 +20,9 @@ from modstat.results import display
 from modstat.results.comparison import Comparison
 from modstat.results.shrink import shrunken
 from modstat.results.write import write_table, write_workbook
+
+if TYPE_CHECKING:
+    from anndata import AnnData
 
 
 class Default:
@@ -381,6 +384,32 @@ class Result:
         """Each comparison's name, and its rows of `to_frame`."""
         for position, name in enumerate(self.comparisons):
             yield name, self[position].to_frame()
+
+    def to_anndata(self) -> "AnnData":
+        """An AnnData of the values that were tested, with the result beside its genes.
+
+        The table's columns go to ``var``; of several comparisons, each to ``varm[name]``, with
+        ``/`` written as ``|``. ``uns["modstat"]`` names the test and the comparisons. A result
+        that keeps no values, as after a pickle, gives an AnnData of no samples.
+
+        Examples
+        --------
+        >>> ms.welch_t(ms.datasets.golub(), "group").to_anndata().var["p_value"].idxmin()
+        'X95735_at'
+        """
+        data, n_genes = self.data, len(self.genes)
+        if data is None or not data.genes.index.equals(self.genes.index):
+            data = Dataset(np.empty((n_genes, 0)))
+        genes = self.genes if len(self.parts) > 1 else self.annotated()
+        annotated = Dataset.assemble(data.matrix, genes, data.samples, lengths=data.length_matrix)
+        cells = annotated.to_anndata()
+        if len(self.parts) > 1:
+            table = self.table
+            for place, name in enumerate(self.comparisons):
+                rows = table.iloc[place * n_genes : (place + 1) * n_genes]
+                cells.varm[name.replace("/", "|")] = rows.set_axis(cells.var_names)
+        cells.uns["modstat"] = {"method": self.method, "comparisons": list(self.comparisons)}
+        return cells
 
     def to_limma(self) -> pd.DataFrame:
         """The table under the column names of limma's topTable, in input order.

@@ -8,6 +8,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
 import modstat as ms
+from modstat.data.intake import as_dataset
 
 
 @pytest.fixture
@@ -97,3 +98,45 @@ def test_bad_input(cells):
     cells.layers["logged"] = cells.X.log1p()
     with pytest.raises(ms.ModstatError, match="look logged"):
         ms.pseudobulk(cells, "donor", layer="logged")
+
+
+def test_a_sample_from_several_columns(cells):
+    cells.obs["day"] = np.arange(900) % 2
+    data = ms.pseudobulk(cells, ["donor", "day"], "type")["T"]
+    own = cells[cells.obs["type"] == "T"]
+    expected = own.to_df().groupby([own.obs["donor"], own.obs["day"]]).sum()
+    assert_array_equal(data.values, expected.T)
+    assert data.samples.index[:3].tolist() == ["d0_0", "d0_1", "d1_0"]
+    assert data.samples["day"].tolist() == [0, 1] * 8
+
+
+def test_a_cell_type_gives_its_own_result_with_its_fit(cells):
+    def model(data):
+        return ms.voom(data[data.values.sum(axis=1) > 50], "~ treated").test("treated")
+
+    bulk = ms.pseudobulk(cells, "donor", "type")
+    result, alone = bulk.test_each(model), model(bulk["B"])
+    pd.testing.assert_frame_equal(result["B"].top(), alone.top())
+    sets = {"first": alone.genes.index[:10]}
+    pd.testing.assert_frame_equal(ms.fry(result["B"], sets).table, ms.fry(alone, sets).table)
+    assert list(result[1].results) == ["T"]
+    calls = result.decide(level=0.9).iloc[:, 0]
+    assert calls.dropna().equals(alone.decide(level=0.9).iloc[:, 0].dropna())
+    assert calls.count() == len(alone.genes) < len(calls)
+    with pytest.raises(ms.ModstatError, match="'rare' was skipped"):
+        result["rare"]
+
+
+def test_datasets_and_results_become_anndata(cells, tmp_path):
+    again = as_dataset(cells)[:50].to_anndata()
+    assert sparse.issparse(again.X)
+    pd.testing.assert_frame_equal(again.to_df(), cells[:, :50].to_df())
+    data = ms.pseudobulk(cells, "donor", "type")["T"]
+    data.samples["arm"] = ["a", "b/c", "d", "d"] * 2
+    fit = ms.voom(data, "~ arm")
+    for result in (fit.compare("arm", "d", "a"), fit.compare("arm", ["b/c", "d"], "a")):
+        result.to_anndata().write_h5ad(tmp_path / "result.h5ad")
+        stored = anndata.read_h5ad(tmp_path / "result.h5ad")
+        assert_array_equal(stored.X, data.values.T)
+        table = stored.varm["d - a"] if stored.varm else stored.var
+        assert_allclose(table["p_value"], result["d - a"].table["p_value"])

@@ -50,6 +50,11 @@ METHODS = {
     "moderated_t": lambda data: ms.moderated_t(ms.quantile_normalise(logged(data)), "group"),
     "sam": lambda data: ms.sam(logged(data), "group", permutations=40),
     "lm": lambda data: ms.lm(logged(data), "~ group + (1 | subject)").test("group"),
+    "summarise": lambda data: ms.welch_t(
+        ms.summarise(ms.ratio_normalise(ms.loess_normalise(logged(data))), np.arange(330) % 70),
+        "group",
+    ),
+    "sum_replicates": lambda data: ms.one_sample_t(logged(ms.sum_replicates(data, "subject"))),
     "voom": lambda data: ms.voom(data, "~ group").test("group"),
     "glm": lambda data: ms.glm(data, "~ group").test("group"),
 }

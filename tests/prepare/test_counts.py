@@ -113,3 +113,12 @@ def test_factors_that_cannot_be_estimated_say_why(counts):
     assert_allclose(ms.norm_factors(np.eye(30))["factor"], 1)
     with pytest.raises(ms.ModstatError, match="prior_count"):
         ms.log_cpm(counts, prior_count=0)
+
+
+@given(st.integers(0, 1000), st.sampled_from(["any", "all"]))
+def test_the_filter_by_observed_values(seed, in_groups):
+    values = np.where(np.random.default_rng(seed).random((30, 10)) < 0.5, np.nan, 1.0)
+    groups = np.array(list("abbabbabbb"))
+    observed = pd.DataFrame(values.T).groupby(groups).count().T
+    expected = getattr(observed >= [2, 4], in_groups)(axis=1)
+    assert ms.filter_by_observed(values, groups, in_groups=in_groups).equals(expected)

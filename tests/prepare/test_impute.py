@@ -68,3 +68,13 @@ def test_bad_input():
     values[3:, 2] = np.nan
     with pytest.raises(ms.ModstatError, match="samples 2 have over 80%"):
         ms.impute_knn(values)
+
+
+def test_many_genes_are_searched_in_parts_with_little_loss(rng, monkeypatch):
+    truth = rng.normal(8, 2, (4000, 1)) + rng.normal(size=(4000, 2)) @ rng.normal(size=(2, 12))
+    values = truth + rng.normal(0, 0.3, truth.shape)
+    gaps = rng.random(truth.shape) < 0.05
+    values[gaps] = np.nan
+    exact = np.std((ms.impute_knn(values) - truth)[gaps])
+    monkeypatch.setattr("modstat.prepare.impute.SEARCHED_GENES", 1000)
+    assert exact < np.std((ms.impute_knn(values) - truth)[gaps]) < 1.15 * exact

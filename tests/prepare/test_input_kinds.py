@@ -15,6 +15,8 @@ STEPS = {
     "median": ms.median_normalise,
     "quantile": ms.quantile_normalise,
     "batch": partial(ms.remove_batch, batch=[0, 1, 2] * 2),
+    "ratio": ms.ratio_normalise,
+    "loess": ms.loess_normalise,
     "average": ms.average_duplicates,
 }
 pytestmark = pytest.mark.parametrize("step", STEPS.values(), ids=STEPS)

@@ -1,8 +1,8 @@
-"""Choosing the genes that have enough counts to be tested."""
+"""Choosing the genes that have enough counts, or enough observed values, to be tested."""
 
 from functools import partial
 from numbers import Real
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
@@ -11,10 +11,11 @@ from modstat.arrays import Floats, Ints, Mask
 from modstat.data.blocks import map_blocks
 from modstat.data.dataset import Dataset
 from modstat.data.intake import as_dataset
-from modstat.data.labels import Factor, complete_samples, sample_column
+from modstat.data.labels import Factor, complete_samples, sample_column, sample_factor
+from modstat.data.types import Data, DesignLike, Labels, MissingSamples, Sheet
 from modstat.design.basis import span
 from modstat.design.design import build_design
-from modstat.errors import ModstatError
+from modstat.errors import ModstatError, check_choice, check_count
 from modstat.kernels.count_sums import reaches
 from modstat.prepare.counts import check_none_empty, light_block_genes, survey_counts
 
@@ -44,14 +45,14 @@ def _passes(block: Floats, cutoffs: Floats, n_samples: float, min_total: float) 
 
 
 def filter_by_expr(
-    counts: Any,
-    design: Any = None,
+    counts: Data,
+    design: DesignLike | Labels | None = None,
     *,
     min_count: float = 10,
     min_total: float = 15,
-    samples: pd.DataFrame | None = None,
+    samples: Sheet | None = None,
     layer: str | None = None,
-    missing_samples: str = "error",
+    missing_samples: MissingSamples = "error",
     check_scale: bool = True,
 ) -> pd.Series:
     """Which genes have enough counts to be worth testing: a mask, for ``counts[mask]``.
@@ -98,3 +99,55 @@ def filter_by_expr(
     )
     keep = map_blocks(passes, data, block_genes=light_block_genes(data))
     return pd.Series(keep, data.genes.index, name="keep", copy=False)
+
+
+def _observed(block: Floats, members: Floats) -> Floats:
+    return (block == block) @ members
+
+
+def filter_by_observed(
+    data: Data,
+    groups: Labels | None = None,
+    *,
+    min_observed: int = 2,
+    min_share: float = 0.5,
+    in_groups: Literal["any", "all"] = "any",
+    samples: Sheet | None = None,
+    layer: str | None = None,
+    missing_samples: MissingSamples = "error",
+) -> pd.Series:
+    """Which genes were observed often enough to be worth keeping: a mask, for ``data[mask]``.
+
+    Only the gaps count, not the values. Where 0 means "not detected", take
+    ``ms.log2(data, nonpositive="missing")`` first.
+
+    Parameters
+    ----------
+    data
+        Genes × samples, with NaN for what was not observed.
+    groups
+        Each sample's group. `None` is one group.
+    min_observed, min_share
+        A gene passes in a group if it has this many of the group's values, and this share.
+    in_groups
+        Where it must pass. ``"any"`` keeps a protein that is seen in one group only; ``"all"``
+        keeps only those that can be compared between all groups.
+
+    Examples
+    --------
+    >>> values = [[20, 21, np.nan, np.nan], [20, np.nan, 22, np.nan]]
+    >>> ms.filter_by_observed(values, list("aabb")).tolist()
+    [True, False]
+    """
+    check_count("min_observed", min_observed, least=0)
+    check_choice("in_groups", in_groups, ("any", "all"))
+    if not isinstance(min_share, Real) or not 0 <= min_share <= 1:
+        raise ModstatError(f"min_share={min_share!r} must be a share, from 0 to 1.")
+    dataset = as_dataset(data, samples, layer, missing_samples)
+    labels = np.zeros(dataset.shape[1]) if groups is None else groups
+    factor = sample_factor(dataset, labels, "groups", missing_samples)
+    members = np.equal.outer(factor.codes, np.arange(len(factor.levels))).astype(np.float64)
+    needed = np.maximum(min_observed, min_share * factor.sizes - _ROUNDING)
+    passes = map_blocks(partial(_observed, members=members), dataset) >= needed
+    keep = passes.any(axis=1) if in_groups == "any" else passes.all(axis=1)
+    return pd.Series(keep, dataset.genes.index, name="keep", copy=False)

@@ -10,7 +10,7 @@ import pandas as pd
 
 from modstat.arrays import Floats, Ints
 from modstat.data.dataset import Dataset
-from modstat.errors import ModstatError, check_choice, listing
+from modstat.errors import ModstatError, listing
 from modstat.models.decide import Adjustment, Mode, calls
 from modstat.results.comparison import Comparison
 from modstat.results.result import Result

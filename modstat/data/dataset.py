@@ -18,6 +18,7 @@ from modstat.data.sources.dense import holds_numbers
 from modstat.data.sources.sparse import SparseSource
 from modstat.data.types import Data, MissingSamples, Selector, Sheet
 from modstat.errors import ModstatError, check_choice, listing
+from modstat.history import Step, recorded
 
 if TYPE_CHECKING:
     from anndata import AnnData
@@ -34,7 +35,7 @@ class Record:
     # Lines for the summary of the Dataset, and of every fit and result made from it.
     notes: tuple[str, ...] = ()
     # The calls that made it.
-    history: tuple[str, ...] = ()
+    history: tuple[Step, ...] = ()
     is_log2: bool = False
     is_per_million: bool = False
     # The formula that would model what `remove_batch` took out.
@@ -164,6 +165,15 @@ class Dataset:
         return joined.table
 
     @property
+    def history(self) -> tuple[Step, ...]:
+        """The calls that made this Dataset, for the report."""
+        return self.record.history
+
+    @history.setter
+    def history(self, steps: tuple[Step, ...]) -> None:
+        self.record = replace(self.record, history=steps)
+
+    @property
     def lengths(self) -> pd.DataFrame | None:
         """A copy of the genes' effective lengths in each sample, if the Dataset has them."""
         if self.length_matrix is None:
@@ -246,6 +256,7 @@ class Dataset:
         self.check_in_step()
         return pd.DataFrame(self.values, self.genes.index, self.samples.index, copy=True)
 
+    @recorded("data")
     def with_values(self, values: Data) -> "Dataset":
         """The same genes and samples with other values. A DataFrame is joined by id."""
         self.check_in_step()
@@ -303,6 +314,7 @@ class Dataset:
         obs, var = (t.set_axis(pd.Index(as_text(t.index))) for t in (self.samples, self.genes))
         return import_anndata().AnnData(x, obs, var, layers=layers)
 
+    @recorded("data")
     def __getitem__(self, key: Selector | tuple[Selector, Selector]) -> "Dataset":
         if isinstance(key, tuple) and len(key) != 2:
             raise ModstatError("Subset a Dataset as data[genes] or data[genes, samples].")

@@ -13,6 +13,7 @@ from modstat.data.matrix import Matrix
 from modstat.data.sources import as_source
 from modstat.data.types import Data, Sheet
 from modstat.errors import ModstatError, listing
+from modstat.history import recorded
 
 Options = ParamSpec("Options")
 # What a step gives back: the kind of matrix that it was given.
@@ -29,7 +30,7 @@ class _Frame(Protocol):
     def iloc(self) -> object: ...
 
 
-class Step(Protocol[Options]):
+class SameKind(Protocol[Options]):
     """The overloads of every function that ends in `in_kind`."""
 
     @overload
@@ -52,9 +53,9 @@ class Step(Protocol[Options]):
     def __call__(self, data: Data, /, *args: Options.args, **kwargs: Options.kwargs) -> Dataset: ...
 
 
-def step(function: Callable[Concatenate[Data, Options], Prepared]) -> Step[Options]:
-    """Tell a type checker that a Dataset gives a Dataset, an array an array, and so on."""
-    return cast(Step[Options], function)
+def preparation(function: Callable[Concatenate[Data, Options], Prepared]) -> SameKind[Options]:
+    """Record the step, and tell a type checker that a Dataset gives a Dataset, and so on."""
+    return cast(SameKind[Options], recorded("data")(function))
 
 
 def is_anndata(data: Any) -> bool:

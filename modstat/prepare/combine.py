@@ -10,7 +10,7 @@ import pandas as pd
 from modstat.arrays import Floats, Ints
 from modstat.data.blocks import map_blocks, map_samples
 from modstat.data.dataset import Dataset
-from modstat.data.intake import Prepared, as_dataset, in_kind, step
+from modstat.data.intake import Prepared, as_dataset, in_kind, preparation
 from modstat.data.labels import Factor, gene_column, sample_factor
 from modstat.data.matrix import Matrix
 from modstat.data.runner import default_block_rows
@@ -85,7 +85,7 @@ def _combined(given: Data, data: Dataset, values: Floats, genes: pd.DataFrame) -
     return in_kind(given, combined) if data.matrix.source.is_dense else combined
 
 
-@step
+@preparation
 def average_duplicates(
     data: Data, by: Labels | None = None, *, layer: str | None = None
 ) -> Prepared:
@@ -128,7 +128,7 @@ def _polished(data: Dataset, order: Ints, bounds: Ints) -> tuple[Floats, Ints]:
     return out, observed
 
 
-@step
+@preparation
 def summarise(
     data: Data, by: Labels | None = None, *, check_scale: bool = True, layer: str | None = None
 ) -> Prepared:
@@ -215,7 +215,7 @@ def _summed_lengths(data: Dataset, samples: Factor, sums: Floats) -> Matrix | No
     return Matrix(as_source(np.divide(sums, abundance, out=means, where=abundance > 0)))
 
 
-@step
+@preparation
 def sum_replicates(
     data: Data,
     by: Labels,

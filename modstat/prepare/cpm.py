@@ -9,7 +9,7 @@ import numpy as np
 from modstat.arrays import Floats
 from modstat.data.blocks import transform_blocks
 from modstat.data.dataset import Dataset
-from modstat.data.intake import Prepared, as_dataset, in_kind, step
+from modstat.data.intake import Prepared, as_dataset, in_kind, preparation
 from modstat.data.types import Data
 from modstat.errors import ModstatError, check_choice
 from modstat.prepare.counts import MILLION, check_none_empty, survey_counts
@@ -57,7 +57,7 @@ def _scaled(
     return transform_blocks(partial(_by_cell, scale), data, length_offsets(data, np.log(sizes)))
 
 
-@step
+@preparation
 def cpm(
     counts: Data,
     normalise: Normalisation | None = "tmm",
@@ -87,7 +87,7 @@ def cpm(
     return in_kind(counts, _scaled(_per_million, data, normalise, check_scale), is_per_million=True)
 
 
-@step
+@preparation
 def log_cpm(
     counts: Data,
     normalise: Normalisation | None = "tmm",

@@ -16,6 +16,7 @@ from modstat.data.types import Data, DesignLike, Labels, MissingSamples, Sheet
 from modstat.design.basis import span
 from modstat.design.design import build_design
 from modstat.errors import ModstatError, check_choice, check_count
+from modstat.history import recorded
 from modstat.kernels.count_sums import reaches
 from modstat.prepare.counts import check_none_empty, light_block_genes, survey_counts
 
@@ -44,6 +45,7 @@ def _passes(block: Floats, cutoffs: Floats, n_samples: float, min_total: float) 
     return out
 
 
+@recorded("keep")
 def filter_by_expr(
     counts: Data,
     design: DesignLike | Labels | None = None,
@@ -105,6 +107,7 @@ def _observed(block: Floats, members: Floats) -> Floats:
     return (block == block) @ members
 
 
+@recorded("keep")
 def filter_by_observed(
     data: Data,
     groups: Labels | None = None,

@@ -9,7 +9,7 @@ import numpy as np
 from modstat.arrays import Floats, Ints
 from modstat.data.blocks import map_blocks
 from modstat.data.dataset import Dataset
-from modstat.data.intake import Prepared, as_dataset, in_kind, step
+from modstat.data.intake import Prepared, as_dataset, in_kind, preparation
 from modstat.data.matrix import Matrix
 from modstat.data.sources import as_source
 from modstat.data.threads import single_threaded_blas
@@ -64,7 +64,7 @@ def _similar_genes(centred: Floats, genes: Ints, most: int) -> Iterator[Ints]:
         yield from _similar_genes(centred, genes[np.sort(half)], most)
 
 
-@step
+@preparation
 def impute_knn(
     data: Data, neighbours: int = 10, *, max_missing: float = 0.5, layer: str | None = None
 ) -> Prepared:

@@ -15,7 +15,7 @@ from modstat.data.blocks import (
     transform_samples,
 )
 from modstat.data.dataset import Dataset
-from modstat.data.intake import Prepared, as_dataset, in_kind, step
+from modstat.data.intake import Prepared, as_dataset, in_kind, preparation
 from modstat.data.matrix import as_block
 from modstat.data.scale import check_logged
 from modstat.data.types import Data, Selector
@@ -83,7 +83,7 @@ def _levelled(given: Data, data: Dataset, levels: Floats) -> Prepared:
     return in_kind(given, transform_blocks(partial(_shifted, shifts=shifts), data))
 
 
-@step
+@preparation
 def median_normalise(
     data: Data, *, shared: bool = True, check_scale: bool = True, layer: str | None = None
 ) -> Prepared:
@@ -132,7 +132,7 @@ def _median_differences(block: Floats, means: Floats) -> Floats:
     return row_medians(block - means)
 
 
-@step
+@preparation
 def ratio_normalise(
     data: Data,
     controls: Selector | None = None,
@@ -189,7 +189,7 @@ def _without_trends(block: Floats, means: Floats, span: float) -> Floats:
     return out
 
 
-@step
+@preparation
 def loess_normalise(
     data: Data,
     *,
@@ -287,7 +287,7 @@ def _like_shared_genes(block: Floats, genes: Ints, target: Floats) -> Floats:
     return out
 
 
-@step
+@preparation
 def quantile_normalise(data: Data, *, shared: bool = True, layer: str | None = None) -> Prepared:
     """Give every sample the same distribution, keeping the order of its genes.
 

@@ -10,7 +10,7 @@ import pandas as pd
 from modstat.arrays import Floats, Mask
 from modstat.data.blocks import transform_blocks
 from modstat.data.dataset import Dataset
-from modstat.data.intake import Prepared, as_dataset, in_kind, step
+from modstat.data.intake import Prepared, as_dataset, in_kind, preparation
 from modstat.data.scale import MANY_GENES, looks_logged, preview
 from modstat.data.types import Data
 from modstat.errors import ModstatError, check_choice, check_positive, listing
@@ -70,7 +70,7 @@ def _is_plainly_logged(data: Dataset) -> bool:
     return bool(np.mean(nonzero < 0) > 0.25 or np.median(nonzero) > 2) if nonzero.size else False
 
 
-@step
+@preparation
 def log2(
     data: Data,
     *,
@@ -128,7 +128,7 @@ def _asinh(block: Floats, cofactor: float) -> Floats:
     return np.arcsinh(scaled, out=scaled)
 
 
-@step
+@preparation
 def asinh(data: Data, cofactor: float = 1, *, layer: str | None = None) -> Prepared:
     """Take asinh(x / cofactor) of each value: linear near zero, and logarithmic far from it.
 
@@ -163,7 +163,7 @@ def _logit(block: Floats, base: float, clip: float | None) -> Floats:
     return np.multiply(odds, 1 / np.log(base), out=odds)
 
 
-@step
+@preparation
 def logit(
     data: Data, *, base: float = np.e, clip: float | None = None, layer: str | None = None
 ) -> Prepared:

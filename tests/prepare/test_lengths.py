@@ -24,7 +24,10 @@ def test_cpm_equals_edger_on_tximports_offsets(data):
 
 @pytest.mark.parametrize("model", [ms.voom, ms.glm])
 def test_models_take_tximports_offsets(model, data):
-    fit, given = model(data, "~ group"), model(data, "~ group", offset=reference.table("prepare/offsets"))
+    fit, given = (
+        model(data, "~ group"),
+        model(data, "~ group", offset=reference.table("prepare/offsets")),
+    )
     assert_allclose(fit.coefficients, given.coefficients, rtol=1e-6, atol=1e-8)
     assert "and gene lengths" in repr(fit)
 

@@ -81,7 +81,7 @@ SHARING = [ms.median_normalise, ms.quantile_normalise, ms.ratio_normalise]
 @pytest.mark.parametrize("normalise", SHARING)
 def test_gaps_that_follow_intensity_shift_no_gene(normalise, rng):
     truth = rng.normal(22, 2, (3000, 1)) + rng.normal(0, 0.05, (3000, 6))
-    values = truth + [0, 0, 0, -1, -1, -1]
+    values = truth - np.repeat([0, 1], 3)
     values[values < 20] = np.nan
     normalised = normalise(values)
     assert np.array_equal(np.isnan(normalised), np.isnan(values))
@@ -112,7 +112,7 @@ def test_ratios_are_the_size_factors_of_counts(rng):
 
 
 def test_controls_set_the_level_where_most_genes_change(rng):
-    values = rng.normal(20, 2, (100, 1)) + [0, 1.0]
+    values = rng.normal(20, 2, (100, 1)) + np.arange(2)
     values[10:, 1] += 3
     changes = np.diff(ms.ratio_normalise(values, controls=np.arange(100) < 10))[:, 0]
     np.testing.assert_allclose(changes, [0] * 10 + [3] * 90, atol=1e-12)

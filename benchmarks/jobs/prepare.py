@@ -70,6 +70,50 @@ def quantiles(n_genes, n_samples):
     }
 
 
+def ratios(n_genes, n_samples):
+    y = expression(n_genes, n_samples)
+    in_r_code = "{m <- apply(y - rowMeans(y), 2, median); sweep(y, 2, m - mean(m))}"
+
+    def in_numpy():
+        levels = np.median(y - y.mean(axis=1, keepdims=True), axis=0)
+        return y - (levels - levels.mean())
+
+    return {
+        "modstat": in_python(lambda: ms.ratio_normalise(y), by_column),
+        "NumPy": in_python(in_numpy, by_column),
+        "R": in_r("stats", in_r_code, y=y),
+    }
+
+
+def loess(n_genes, n_samples):
+    y = expression(n_genes, n_samples)
+    return {
+        "modstat": in_python(lambda: ms.loess_normalise(y), by_column),
+        "limma": in_r("limma", 'normalizeCyclicLoess(y, method = "fast", span = 0.7)', y=y),
+    }
+
+
+def polish(n_genes, n_samples):
+    y = expression(n_genes, n_samples)
+    protein = np.sort(np.random.default_rng(0).integers(n_genes // 8, size=n_genes))
+    in_r_code = """t(sapply(split(seq_len(nrow(y)), protein), function(rows) {
+        fit <- suppressWarnings(medpolish(y[rows, , drop = FALSE], trace.iter = FALSE))
+        fit$overall + fit$col}))"""
+    return {
+        "modstat": in_python(lambda: ms.summarise(y, protein), by_column),
+        "R": in_r("stats", in_r_code, y=y, protein=protein),
+    }
+
+
+def log_cpm(n_genes, n_samples):
+    counts = np.random.default_rng(0).poisson(np.exp2(expression(n_genes, n_samples))).astype(float)
+    in_edger = "cpm(calcNormFactors(DGEList(counts)), log = TRUE)"
+    return {
+        "modstat": in_python(lambda: ms.log_cpm(counts), by_column),
+        "edgeR": in_r("edgeR", in_edger, counts=counts),
+    }
+
+
 def batches(n_genes, n_samples, missing=0.0):
     y = expression(n_genes, n_samples)
     y[np.random.default_rng(0).uniform(size=y.shape) < missing] = np.nan
@@ -111,6 +155,10 @@ JOBS = [
     Job("logit", (54_675, 200), 2, logit),
     Job("Median normalisation", (54_675, 200), 2, medians),
     Job("Quantile normalisation", (54_675, 200), 2, quantiles),
+    Job("Median of ratios", (10_000, 200), 2, ratios),
+    Job("Cyclic loess", (20_000, 24), 2, loess),
+    Job("Median polish", (40_000, 24), 20, polish),
+    Job("TMM and log CPM", (20_000, 200), 5, log_cpm),
     Job("Batch removal", (54_675, 200), 2, batches),
     Job("Batch removal, 20% missing", (8_000, 60), 2, partial(batches, missing=0.2)),
     Job("Averaging duplicate probes", (54_675, 200), 2, duplicates),

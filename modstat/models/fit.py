@@ -18,15 +18,14 @@ from modstat.design.contrasts import WrittenContrasts, written_contrasts
 from modstat.design.design import Design
 from modstat.design.hypothesis import Hypothesis, check_estimable
 from modstat.design.questions import At, Levels, References, Within
-from modstat.errors import ModstatError, check_choice, check_flags, check_proportion, listing
+from modstat.errors import ModstatError, check_choice, check_flags, listing
 from modstat.history import Step, recorded
 from modstat.models import decide
 from modstat.models.coverage import Coverage
 from modstat.models.decide import Adjustment, Mode
 from modstat.models.gene import GeneDetails, GeneFit
 from modstat.models.hidden_cost import allow_for_hidden
-from modstat.models.moderated import Moderation, check_effect_size, check_test_options, of_genes
-from modstat.numerics.multiplicity import adjust_p_values
+from modstat.models.moderated import Moderation, check_test_options, of_genes
 from modstat.numerics.priors.variance import Prior
 from modstat.results import display
 from modstat.results.comparison import Comparison
@@ -399,9 +398,6 @@ class ModelResult(Result):
     def groups_of(self, position: int) -> Factor | None:
         return self.hypotheses[self.comparisons[position]].groups
 
-    def _across(self, column: str) -> Floats:
-        return np.column_stack([part.tested(getattr(part, column)) for part in self.parts])
-
     def _passes_in_stages(self, method: str, level: float, adjust: str) -> Floats:
         if not self.options.is_plain:
             raise ModstatError(
@@ -415,9 +411,11 @@ class ModelResult(Result):
         selected, level = decide.select_genes(joint.tested(joint.p_value), level, adjust)
         passes: Mask = np.zeros((len(selected), len(asked)), dtype=bool)
         if method == "nestedF":
-            passes = self.fit.nested_f(together, self._across("statistic"), selected, level)
+            passes = self.fit.nested_f(together, decide.across(self, "statistic"), selected, level)
         else:
-            passes[selected] = decide.within_genes(self._across("p_value")[selected], level, adjust)
+            passes[selected] = decide.within_genes(
+                decide.across(self, "p_value")[selected], level, adjust
+            )
         return np.where(joint.status.ok[:, None], passes, np.nan)
 
     def decide(
@@ -449,19 +447,4 @@ class ModelResult(Result):
         >>> result.decide()["AML - ALL"].value_counts().sort_index().tolist()
         [361, 2360, 330]
         """
-        check_choice("method", method, decide.MODES)
-        check_choice("adjust", adjust, decide.ADJUSTMENTS)
-        check_proportion("level", level)
-        check_effect_size("min_effect", min_effect)
-        if any(part.effect is None for part in self.parts):
-            raise ModstatError("A joint test has no direction. Use compare() or contrast().")
-        p_value, effect = self._across("p_value"), self._across("effect")
-        passes: np.ndarray
-        if method == "separate":
-            passes = np.column_stack([adjust_p_values(p, adjust) < level for p in p_value.T])
-        elif method == "global":
-            passes = adjust_p_values(p_value.ravel(), adjust).reshape(p_value.shape) < level
-        else:
-            passes = self._passes_in_stages(method, level, adjust)
-        calls = np.sign(effect) * (np.abs(effect) > min_effect) * passes
-        return pd.DataFrame(calls, self.genes.index, list(self.comparisons)).astype("Int8")
+        return decide.calls(self, method, level, adjust, min_effect, self._passes_in_stages)

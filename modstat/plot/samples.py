@@ -17,6 +17,7 @@ from modstat.data.types import Data, Labels, Sheet
 from modstat.errors import ModstatError, listing
 from modstat.explore.pca import PCA
 from modstat.explore.pca import pca as fit_pca
+from modstat.numerics.quantiles import row_quantiles
 from modstat.plot import style
 from modstat.plot.callouts import call_out
 from modstat.plot.choice import check_nameable
@@ -42,14 +43,7 @@ _MARKERS = "os^DvPX*<>"
 
 def box_quantiles(block: Floats) -> Floats:
     """Of each row: 1%, the quartiles and 99%."""
-    ascending = np.sort(block, axis=1)
-    last = np.maximum(np.count_nonzero(~np.isnan(block), axis=1, keepdims=True) - 1, 0)
-    positions = last * _LEVELS
-    below, above = (
-        np.take_along_axis(ascending, rounded(positions).astype(np.intp), axis=1)
-        for rounded in (np.floor, np.ceil)
-    )
-    return below + positions % 1 * (above - below)
+    return row_quantiles(block, _LEVELS)
 
 
 def distributions(

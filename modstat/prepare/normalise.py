@@ -20,8 +20,12 @@ from modstat.data.matrix import as_block
 from modstat.data.scale import check_logged
 from modstat.data.types import Data, Selector
 from modstat.errors import ModstatError, check_count, check_flags, listing
-from modstat.kernels.ordering import tag_with_positions, untag_and_mend
-from modstat.kernels.quantiles import add_quantiles, assign_quantiles
+from modstat.kernels.quantiles import (
+    add_quantiles,
+    assign_quantiles,
+    tag_with_positions,
+    untag_and_mend,
+)
 from modstat.numerics.lowess import lowess
 from modstat.numerics.quantiles import row_medians
 from modstat.prepare.counts import MIN_GENES

@@ -5,6 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import modstat as ms
+from modstat.prepare import impute
 from tests import reference
 
 
@@ -76,5 +77,5 @@ def test_many_genes_are_searched_in_parts_with_little_loss(rng, monkeypatch):
     gaps = rng.random(truth.shape) < 0.05
     values[gaps] = np.nan
     exact = np.std((ms.impute_knn(values) - truth)[gaps])
-    monkeypatch.setattr("modstat.prepare.impute.SEARCHED_GENES", 1000)
+    monkeypatch.setattr(impute, "SEARCHED_GENES", 1000)
     assert exact < np.std((ms.impute_knn(values) - truth)[gaps]) < 1.15 * exact

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, Literal, overload
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
@@ -11,7 +11,7 @@ import pandas as pd
 from modstat.arrays import Floats
 from modstat.data.blocks import transform_blocks
 from modstat.data.dataset import Dataset
-from modstat.data.intake import as_dataset, in_kind
+from modstat.data.intake import Prepared, as_dataset, in_kind, preparation
 from modstat.data.labels import Factor, complete_samples, sample_column, sample_numbers
 from modstat.data.scale import check_logged
 from modstat.data.threads import single_threaded_blas
@@ -21,7 +21,6 @@ from modstat.design.design import build_design
 from modstat.design.parsing import MAX_COLUMNS
 from modstat.errors import ModstatError, check_choice, listing
 from modstat.explore.combat import Parts, combat
-from modstat.history import recorded
 from modstat.models.solver import Solver
 
 BatchMethod = Literal["linear", "combat"]
@@ -160,34 +159,7 @@ def _check_separable(kept: Floats, unwanted: Floats, names: list[Any]) -> None:
         )
 
 
-@recorded("data")
-@overload
-def remove_batch(
-    data: Dataset,
-    batch: Labels | None = ...,
-    keep: DesignLike | Labels | None = ...,
-    *,
-    covariates: Numbers | Sequence[str] | None = ...,
-    method: BatchMethod = ...,
-    check_scale: bool = ...,
-    samples: Sheet | None = ...,
-    layer: str | None = ...,
-    missing_samples: MissingSamples = ...,
-) -> Dataset: ...
-@overload
-def remove_batch(
-    data: Data,
-    batch: Labels | None = ...,
-    keep: DesignLike | Labels | None = ...,
-    *,
-    covariates: Numbers | Sequence[str] | None = ...,
-    method: BatchMethod = ...,
-    check_scale: bool = ...,
-    samples: Sheet | None = ...,
-    layer: str | None = ...,
-    missing_samples: MissingSamples = ...,
-) -> Any: ...
-@recorded("data")
+@preparation
 def remove_batch(
     data: Data,
     batch: Labels | None = None,
@@ -199,7 +171,7 @@ def remove_batch(
     samples: Sheet | None = None,
     layer: str | None = None,
     missing_samples: MissingSamples = "error",
-) -> Any:
+) -> Prepared:
     """Subtract the effects of batches and covariates, for PCA, heat maps and clustering.
 
     Each gene is fitted as y = Xβ + Zγ over its observed samples, and Zγ is subtracted. X is

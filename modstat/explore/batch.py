@@ -130,7 +130,7 @@ def _centred(numbers: pd.Series) -> Floats:
     return unit_columns(values - values.mean())[0] if np.ptp(values) else values[:, :0]
 
 
-def _kept_columns(data: Dataset, keep: Any, missing_samples: str) -> pd.DataFrame:
+def _kept_columns(data: Dataset, keep: Any, missing_samples: MissingSamples) -> pd.DataFrame:
     """The design to protect, with NaN for the samples that it leaves out."""
     if keep is None:
         return pd.DataFrame(index=data.samples.index)
@@ -210,9 +210,12 @@ def remove_batch(
     """
     check_choice("method", method, ("linear", "combat"))
     dataset = as_dataset(data, samples, layer, missing_samples)
-    on_gaps = {"missing_samples": missing_samples}
-    labels = _columns(dataset, batch, "batch", partial(sample_column, **on_gaps))
-    numbers = _columns(dataset, covariates, "covariates", partial(sample_numbers, **on_gaps))
+    labels = _columns(
+        dataset, batch, "batch", partial(sample_column, missing_samples=missing_samples)
+    )
+    numbers = _columns(
+        dataset, covariates, "covariates", partial(sample_numbers, missing_samples=missing_samples)
+    )
     if not labels + numbers:
         raise ModstatError("There is nothing to remove. Give batch= or covariates=.")
     if method == "combat" and len(labels) != 1:

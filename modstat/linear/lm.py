@@ -25,6 +25,7 @@ from modstat.models.intake import model_input
 from modstat.models.moderated import Moderation
 from modstat.models.observations import Block, Observations
 from modstat.numerics.priors.fit import ESTIMATORS, fit_prior
+from modstat.results.comparison import LOG2_FOLD_CHANGE
 
 Correlation: TypeAlias = float | Literal["consensus"] | None
 
@@ -235,5 +236,6 @@ def fit_linear(
         moderation=moderation,
         noise=noise,
         notes=notes + _notes(design, noise),
+        unit=LOG2_FOLD_CHANGE if observations.data.record.is_log2 else None,
     )
     return fit_mixed(fit, along, robust, moderate) if is_mixed else fit

@@ -43,7 +43,9 @@ def _groups(names: pd.Series, no_name: tuple[str, ...]) -> tuple[Ints, Ints, pd.
     names = names.convert_dtypes() if names.dtype.kind == "f" else names
     codes, found = pd.factorize(names)
     if found.dtype.kind == "O" and "///" in "".join(map(str, found)):
-        names = pd.Series(np.append(found.map(_one_gene), None)[codes], names.index)
+        names = pd.Series(
+            np.array([*map(_one_gene, found), None], dtype=object)[codes], names.index
+        )
         codes, found = pd.factorize(names)
     unnamed = np.append(found.isin(no_name), True)[codes]
     if unnamed.any():

@@ -25,7 +25,9 @@ _LARGE_GROUP, _SHARE_BEYOND = 10, 0.7
 _ROUNDING = 1e-9
 
 
-def _smallest_group(data: Dataset, design: Any, missing_samples: str) -> tuple[float, Ints | None]:
+def _smallest_group(
+    data: Dataset, design: Any, missing_samples: MissingSamples
+) -> tuple[float, Ints | None]:
     """The size of the smallest group, or its like in a design, and the samples in use."""
     if design is None:
         return data.shape[1], None

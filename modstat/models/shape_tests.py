@@ -152,6 +152,7 @@ def shape_t_comparison(
         effect=effect,
         se=se,
         kind="t",
+        is_against_zero=alternative == "two-sided" and not threshold,
         statistic=t,
         df=described_df,
         p_value=np.exp(log_p),

@@ -22,7 +22,7 @@ MIN_GENES = 100
 _BLOCK_GENES = 2_000
 # A p-value this close to that of effect/se, on the log scale, is the same.
 _SAME_LOG_P = 0.01
-_DECISIVE_LOG_P = math.log(1e-6)
+_DECISIVE_LOG_P = math.log(1e-10)
 _LEAST_LOG_P = -700
 
 

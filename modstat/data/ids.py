@@ -97,8 +97,8 @@ def is_distinct_text(column: pd.Series) -> bool:
 
 def likeness(first: list[str], second: list[str]) -> float:
     """From 0 to 1, for choosing which column a message should quote."""
-    texts = (" ".join(sorted(ids)[:8]).casefold()[:400] for ids in (first, second))
-    return SequenceMatcher(None, *texts, autojunk=False).ratio()
+    one, other = (" ".join(sorted(ids)[:8]).casefold()[:400] for ids in (first, second))
+    return SequenceMatcher(None, one, other, autojunk=False).ratio()
 
 
 def check_unique_samples(ids: pd.Index, where: str) -> None:

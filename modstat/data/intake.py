@@ -38,7 +38,7 @@ class SameKind(Protocol[Options]):
         self, data: Dataset | _Annotated, /, *args: Options.args, **kwargs: Options.kwargs
     ) -> Dataset: ...
     @overload
-    def __call__(
+    def __call__(  # type: ignore[overload-overlap]
         self,
         data: np.ndarray | Sequence[float] | Sequence[Sequence[float]],
         /,

@@ -58,7 +58,7 @@ def _extent(block: Floats) -> tuple[Floats, Floats, Floats, Ints]:
 
 def _are_cells(data: Dataset, means: Floats, n_zeros: float) -> bool:
     """Single cells are many and mostly zero, and reach the thousands only here and there."""
-    return (
+    return bool(
         data.shape[1] >= _MANY_CELLS
         and 2 * n_zeros > data.shape[0] * data.shape[1]
         and np.count_nonzero(means >= THOUSANDS) < _ODD_GENES

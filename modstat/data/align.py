@@ -20,6 +20,7 @@ from modstat.data.ids import (
     is_distinct_text,
     is_positional,
     likeness,
+    numbers_them_otherwise,
     says_ids,
     spellings,
 )
@@ -202,9 +203,13 @@ def _check_position(table: pd.DataFrame, ids: pd.Index, name: str) -> None:
         )
 
 
-def _id_places(table: pd.DataFrame, axis: Axis) -> list[tuple[str, list[str]]]:
+def _id_places(table: pd.DataFrame, ids: pd.Index, axis: Axis) -> list[tuple[str, list[str]]]:
     """Whatever could be ids, as words for a message and as text."""
-    columns = [column for _, column in table.items() if axis == "sample" and _could_be_ids(column)]
+    columns = [
+        column
+        for _, column in table.items()
+        if axis == "sample" and (_could_be_ids(column) or numbers_them_otherwise(column, ids))
+    ]
     places = [(f"column {column.name!r} has", as_text(column)) for column in columns]
     return places if is_positional(table.index) else [("ids are", as_text(table.index)), *places]
 
@@ -252,7 +257,7 @@ def join(
     searched = table if in_columns else table.iloc[:, :0]
     match = None if is_positional(ids) else find_ids(searched, ids, name, axis)
     if match is None:
-        if not is_positional(ids) and (places := _id_places(searched, axis)):
+        if not is_positional(ids) and (places := _id_places(searched, ids, axis)):
             raise _unmatched(places, ids, other_ids, name, axis)
         if len(table) != len(ids):
             raise ModstatError(

@@ -95,6 +95,17 @@ def is_distinct_text(column: pd.Series) -> bool:
     )
 
 
+def numbers_them_otherwise(column: pd.Series, ids: pd.Index) -> bool:
+    """Whether a column has the numbers in the ids, as 102 is in M102, but in another order."""
+    if column.dtype.kind not in "iu" or len(column) != len(ids) or not column.is_unique:
+        return False
+    values = column.tolist()
+    for digits in zip(*(re.findall(r"\d{1,18}", text) for text in as_text(ids)), strict=False):
+        if (numbers := list(map(int, digits))) != values and set(numbers) == set(values):
+            return True
+    return False
+
+
 def likeness(first: list[str], second: list[str]) -> float:
     """From 0 to 1, for choosing which column a message should quote."""
     one, other = (" ".join(sorted(ids)[:8]).casefold()[:400] for ids in (first, second))

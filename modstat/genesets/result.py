@@ -215,7 +215,7 @@ def for_each_comparison(
         genes=pd.DataFrame(index=pd.Index(list(listed), name="set", tupleize_cols=False)),
         n_samples=result.n_samples,
         group_sizes=result.group_sizes,
-        notes=notes,
+        notes=(*(result.data.record.notes if result.data else ()), *notes),
         cell_types=cell_types,
         members=members.matrix if result.n_samples and not cell_types else None,
     )

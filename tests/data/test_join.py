@@ -71,6 +71,13 @@ def test_what_looks_like_ids_is_never_matched_by_position(column):
     assert ms.Dataset(frame, sheet.set_axis(frame.columns)).samples["day"].tolist() == [0, 1, 0, 1]
 
 
+def test_the_numbers_in_the_ids_are_not_contradicted_by_position():
+    frame = pd.DataFrame(np.eye(3), columns=["M101", "M102", "M107"])
+    assert ms.Dataset(frame, pd.DataFrame({"mouse": [101, 102, 107]})).shape == (3, 3)
+    with pytest.raises(ms.ModstatError, match="column 'mouse' has '107'"):
+        ms.Dataset(frame, pd.DataFrame({"mouse": [107, 101, 102]}))
+
+
 TABLE = FRAME.rename_axis("gene").reset_index()
 
 

@@ -8,8 +8,8 @@ from modstat.errors import ModstatError, ModstatWarning
 from modstat.explore.batch import remove_batch
 from modstat.explore.hidden import hidden_factors
 from modstat.explore.pca import PCA, pca
-from modstat.generalised.api import glm
 from modstat.generalised.fit import GlmFit
+from modstat.generalised.glm import glm
 from modstat.genesets.camera import camera
 from modstat.genesets.fry import fry
 from modstat.genesets.gsea import gsea

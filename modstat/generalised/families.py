@@ -1,19 +1,92 @@
-"""The distributions of a response, each with its link. η includes the offset."""
+"""The families of `glm`: each one's link, variance and deviance. η includes the offset."""
 
 from abc import ABC, abstractmethod
-from typing import NamedTuple
+from dataclasses import dataclass
+from typing import Literal, NamedTuple, TypeAlias
 
 import numpy as np
 from scipy import special
 
-from modstat.arrays import Floats
-from modstat.generalised.cells import Cells
+from modstat.arrays import Floats, Ints, Mask
 from modstat.kernels.negative_binomial import newton_terms, unit_deviances
+from modstat.models.observations import Block
+from modstat.models.solver import Solver
 
+FamilyName: TypeAlias = Literal[
+    "nb", "poisson", "quasipoisson", "binomial", "quasibinomial", "gaussian", "zip", "zinb"
+]
 # At this φ the negative binomial's formulas are Poisson's to the last digit, and still finite.
 _POISSON = 1e-100
 _RUNAWAY = 7
 _LOG_ROOT_2PI = 0.5 * np.log(2 * np.pi)
+_BLOCK_CELLS = 100_000
+# A fit holds about twenty arrays of a block's size.
+MOST_CELLS = 1 << 20
+# Newton's method leaves an error of about its square.
+TOLERANCE = 1e-9
+
+
+class Cells(NamedTuple):
+    """Samples × genes, so that loops run along the genes. A missing cell is 0 with weight 0.
+
+    For a binomial, `y` is the proportion and `weights` include the trials. `offset` and `trials`
+    may have one column for all genes. `dispersion` (φ) and `inflation` (π) are per gene.
+    """
+
+    y: Floats
+    log_y: Floats
+    weights: Floats
+    offset: Floats
+    trials: Floats
+    dispersion: Floats
+    inflation: Floats
+
+    @classmethod
+    def of(cls, block: Block, logs: bool = True) -> "Cells":
+        """The block's parameters, once there are any, are its dispersions."""
+
+        def laid_out(given: Floats | None, default: float) -> Floats:
+            given = np.full(block.values.shape[1], default) if given is None else given
+            return given[:, None] if given.ndim == 1 else np.array(given.T, order="C")
+
+        y, offset = np.array(block.values.T, order="C"), laid_out(block.offsets, 0.0)
+        trials = laid_out(block.trials, 1.0)
+        weights = np.broadcast_to(laid_out(block.weights, 1.0) * trials, y.shape).copy()
+        if block.trials is not None:
+            y /= trials
+        if (missing := np.isnan(y) | (weights == 0)).any():
+            y[missing] = weights[missing] = 0
+            offset, trials = np.nan_to_num(offset), np.where(trials > 0, trials, 1)
+        zero = np.zeros(y.shape[1])
+        dispersion = zero if block.parameters is None else np.array(block.parameters)
+        cells = cls(y, y, weights, offset, trials, dispersion, zero)
+        return cells.with_y(y) if logs else cells
+
+    def take(self, genes: Ints | Mask) -> "Cells":
+        n_genes = self.y.shape[1]
+        chosen = np.flatnonzero(genes) if genes.dtype == bool else genes
+        if len(chosen) == n_genes:
+            return self
+        return Cells(*(p.take(chosen, axis=-1) if p.shape[-1] == n_genes else p for p in self))
+
+    def of_samples(self, samples: Ints) -> "Cells":
+        return Cells(*(part[samples] if part.ndim == 2 else part for part in self))
+
+    def with_y(self, y: Floats) -> "Cells":
+        """`log_y` is 0 at 0, for products such as y log y."""
+        return self._replace(y=y, log_y=np.log(y + (y == 0)))
+
+    @property
+    def one_count(self) -> Floats:
+        """The size of one count in each gene: 1, or less for a gene of tiny proportions."""
+        return np.minimum(np.einsum("ig,ig->g", self.trials, self.y), 1)
+
+    def mean_count(self) -> tuple[Floats, Floats]:
+        """Each gene's mean count in a library of typical size, and the log of that size."""
+        observed = (self.weights > 0).astype(np.float64)
+        n = observed.sum(axis=0)
+        offset = np.einsum("ig,ig->g", self.offset, observed) / n
+        return np.einsum("ig,ig->g", self.y, np.exp(-self.offset)) * np.exp(offset) / n, offset
 
 
 class Terms(NamedTuple):
@@ -33,8 +106,11 @@ class Distribution(ABC):
     def mean(self, eta: Floats, inflation: Floats) -> Floats: ...
 
     @abstractmethod
-    def variance(self, eta: Floats, cells: Cells) -> Floats:
+    def variance_at(self, mean: Floats, cells: Cells) -> Floats:
         """Of a cell of weight 1, before any quasi-likelihood scale."""
+
+    def variance(self, eta: Floats, cells: Cells) -> Floats:
+        return self.variance_at(self.mean(eta, cells.inflation), cells)
 
     @abstractmethod
     def guess(self, cells: Cells) -> Floats:
@@ -51,6 +127,10 @@ class Distribution(ABC):
         """The expected curvature. Under a canonical link it is the variance."""
         return cells.weights * self.variance(eta, cells)
 
+    def without_inflation(self, eta: Floats, cells: Cells) -> tuple["Distribution", Cells]:
+        """The family of the counts, each cell weighted by its chance of belonging to it."""
+        return self, cells
+
 
 class Gaussian(Distribution):
     link = "identity"
@@ -58,8 +138,8 @@ class Gaussian(Distribution):
     def mean(self, eta: Floats, inflation: Floats) -> Floats:
         return eta
 
-    def variance(self, eta: Floats, cells: Cells) -> Floats:
-        return np.ones_like(eta)
+    def variance_at(self, mean: Floats, cells: Cells) -> Floats:
+        return np.ones_like(mean)
 
     def guess(self, cells: Cells) -> Floats:
         return cells.y
@@ -81,6 +161,9 @@ class Binomial(Distribution):
 
     def mean(self, eta: Floats, inflation: Floats) -> Floats:
         return special.expit(eta)
+
+    def variance_at(self, mean: Floats, cells: Cells) -> Floats:
+        return mean * (1 - mean)
 
     def variance(self, eta: Floats, cells: Cells) -> Floats:
         odds = np.exp(-np.abs(eta))
@@ -118,8 +201,7 @@ class NegativeBinomial(Distribution):
     def mean(self, eta: Floats, inflation: Floats) -> Floats:
         return np.exp(eta)
 
-    def variance(self, eta: Floats, cells: Cells) -> Floats:
-        mean = np.exp(eta)
+    def variance_at(self, mean: Floats, cells: Cells) -> Floats:
         return mean * (1 + cells.dispersion * mean)
 
     def guess(self, cells: Cells) -> Floats:
@@ -169,10 +251,10 @@ class ZeroInflated(NegativeBinomial):
         dispersion = np.maximum(cells.dispersion, _POISSON)
         return np.exp(np.maximum(-np.log1p(dispersion * np.exp(eta)) / dispersion, -300))
 
-    def count_share(self, eta: Floats, cells: Cells) -> Floats:
-        """The probability that each cell came from the count part."""
+    def without_inflation(self, eta: Floats, cells: Cells) -> tuple[Distribution, Cells]:
         drawn = (1 - cells.inflation) * self.zero_chance(eta, cells)
-        return np.where(cells.y > 0, 1, drawn / (cells.inflation + drawn))
+        share = np.where(cells.y > 0, 1, drawn / (cells.inflation + drawn))
+        return COUNT, cells._replace(weights=cells.weights * share)
 
     def terms(self, eta: Floats, cells: Cells) -> Terms:
         count = super().terms(eta, cells._replace(weights=np.ones_like(eta)))
@@ -201,3 +283,81 @@ class ZeroInflated(NegativeBinomial):
 
 
 COUNT = NegativeBinomial()
+
+
+@dataclass(frozen=True)
+class Family:
+    title: str
+    distribution: Distribution
+    # Whether the textbook model estimates a factor σ² on the variance.
+    has_scale: bool = False
+    has_dispersion: bool = False
+
+    @property
+    def is_count(self) -> bool:
+        return self.distribution.link == "log"
+
+    @property
+    def is_proportion(self) -> bool:
+        return self.distribution.link == "logit"
+
+    @property
+    def is_gaussian(self) -> bool:
+        return self.distribution.link == "identity"
+
+    @property
+    def is_inflated(self) -> bool:
+        return isinstance(self.distribution, ZeroInflated)
+
+
+FAMILIES: dict[FamilyName, Family] = {
+    "nb": Family("Negative binomial", COUNT, has_dispersion=True),
+    "poisson": Family("Poisson", COUNT),
+    "quasipoisson": Family("Quasi-Poisson", COUNT, has_scale=True),
+    "binomial": Family("Binomial", Binomial()),
+    "quasibinomial": Family("Quasi-binomial", Binomial(), has_scale=True),
+    "gaussian": Family("Gaussian", Gaussian(), has_scale=True),
+    "zip": Family("Zero-inflated Poisson", ZeroInflated()),
+    "zinb": Family("Zero-inflated negative binomial", ZeroInflated(), has_dispersion=True),
+}
+
+
+@dataclass(frozen=True, eq=False)
+class Model:
+    """What the work on a block needs besides its cells."""
+
+    family: Family
+    solver: Solver
+    # Where φ comes from. "own" is maximum likelihood, and Poisson's 0 is "given".
+    dispersion: Literal["trend", "own", "given"]
+    moderated: bool
+    has_offset: bool
+    # 0/1 data cannot vary more than the binomial says.
+    is_binary: bool
+    # Whether the response is counted, so that it cannot vary less than the family says.
+    is_counted: bool
+
+    @property
+    def distribution(self) -> Distribution:
+        return self.family.distribution
+
+    @property
+    def has_replicates(self) -> bool:
+        return len(self.solver.q) > self.solver.rank
+
+    @property
+    def scale_by_deviance(self) -> bool:
+        """Whether "ql" takes σ² from the deviance, as edgeR does, or from Pearson's χ²."""
+        return self.family.has_dispersion and not self.family.is_inflated
+
+    @property
+    def tolerance(self) -> float:
+        """On the fall in deviance that a step promises. A trend is itself only approximate."""
+        return 1e-6 if self.dispersion == "trend" else TOLERANCE
+
+    @property
+    def block_genes(self) -> int:
+        """A fit makes many short calls, and threads gain only if each call has much to do."""
+        n_samples, rank = self.solver.q.shape
+        wanted = max(self.solver.block_genes, _BLOCK_CELLS // max(n_samples, rank * rank // 4, 12))
+        return max(1, min(wanted, MOST_CELLS // n_samples))

@@ -9,13 +9,10 @@ from typing import NamedTuple
 import numpy as np
 
 from modstat.arrays import Floats, Ints, Mask
-from modstat.generalised.cells import Cells
-from modstat.generalised.families import Distribution, Gaussian
+from modstat.generalised.families import TOLERANCE, Cells, Distribution, Gaussian
 from modstat.models.solver import Cholesky, Solver
 
 MAX_STEPS = 200
-# On the fall in deviance that a step promises. Newton's method then leaves an error of its square.
-TOLERANCE = 1e-9
 # A rise in deviance below this share of the counts is rounding.
 _ROUNDING = 1e-13
 _FLOOR = 1e-11
@@ -23,10 +20,27 @@ _FLOOR = 1e-11
 _FAR = 5
 
 
-class Solution(NamedTuple):
+class Parameters(NamedTuple):
+    """Some genes' fits, with the genes along the last axis."""
+
     coefficients: Floats
     deviance: Floats
     converged: Mask
+    dispersion: Floats
+    inflation: Floats
+
+    def applied_to(self, cells: Cells) -> Cells:
+        return cells._replace(dispersion=self.dispersion, inflation=self.inflation)
+
+    def take(self, genes: Ints) -> "Parameters":
+        return Parameters._make(part.take(genes, axis=-1) for part in self)
+
+    def put(self, genes: Ints, other: "Parameters") -> None:
+        for whole, part in zip(self, other, strict=True):
+            whole[..., genes] = part
+
+    def log_likelihood(self, family: Distribution, cells: Cells) -> Floats:
+        return family.log_likelihood(self.deviance, self.applied_to(cells))
 
 
 def linear_predictor(solver: Solver, coefficients: Floats, cells: Cells) -> Floats:
@@ -62,8 +76,8 @@ def irls(
     cells: Cells,
     start: Floats | None = None,
     tolerance: float = TOLERANCE,
-) -> Solution:
-    """Maximise each gene's likelihood by Newton steps, halving any that raises the deviance."""
+) -> Parameters:
+    """Newton steps at the φ and π of `cells`, halving any step that raises the deviance."""
     if start is None:
         start = starting_values(family, solver, cells, family.guess(cells))
     active = np.arange(start.shape[1])
@@ -72,7 +86,13 @@ def irls(
     # The deviance of one count; less for tiny proportions.
     unit = np.minimum(cells.weights.max(axis=0) / cells.trials.max(axis=0), total)
     slack, enough = _ROUNDING * total, _ROUNDING * total + tolerance * unit
-    solution = None
+    fit = Parameters(
+        np.array(start, order="C"),
+        lowest.copy(),
+        np.zeros(len(active), dtype=bool),
+        cells.dispersion.copy(),
+        cells.inflation.copy(),
+    )
     for _ in range(MAX_STEPS):
         trial = best + step
         deviance, newton, promised = _newton_step(family, solver, cells, trial)
@@ -86,17 +106,18 @@ def irls(
             # A start that has no deviance, as for a gene with no fit, leads nowhere.
             done = np.where(accepted, done, np.isinf(lowest))
         if done.any():
-            reached = Solution(best + step, np.maximum(deviance - promised, 0), done & accepted)
-            solution = _recorded(solution, active, reached)
+            # The genes that go on are written again when they leave.
+            genes = active if len(active) < len(fit.deviance) else slice(None)
+            fit.coefficients[:, genes], fit.converged[genes] = best + step, done & accepted
+            fit.deviance[genes] = np.maximum(deviance - promised, 0)
             going = np.flatnonzero(~done)
             state: tuple[np.ndarray, ...] = (active, lowest, enough, slack, best, step)
             active, lowest, enough, slack, best, step = (p.take(going, axis=-1) for p in state)
             cells = cells.take(going)
         if not len(active):
             break
-    return _recorded(
-        solution, active, Solution(best.copy(), lowest, np.zeros(len(active), dtype=bool))
-    )
+    fit.coefficients[:, active], fit.deviance[active] = best, lowest
+    return fit
 
 
 def _newton_step(
@@ -112,12 +133,3 @@ def _newton_step(
 def _shortened(step: Floats, n_samples: int) -> Floats:
     """Half the step, or less where a flat likelihood sent it far away."""
     return step * np.minimum(0.5, _FAR * np.sqrt(n_samples / np.square(step).sum(axis=0)))
-
-
-def _recorded(solution: Solution | None, genes: Ints, latest: Solution) -> Solution:
-    """Until a gene has left, `genes` are all of them."""
-    if solution is None:
-        return latest
-    for whole, part in zip(solution, latest, strict=True):
-        whole[..., genes] = part
-    return solution

@@ -84,26 +84,18 @@ def size_derivatives(
 
 @kernel
 def adjusted_deviance(
-    law: Floats,
-    rows: Floats,
-    columns: Floats,
-    deviances: Floats,
-    freedom: Floats,
-    total: Floats,
-    df: Floats,
+    law: Floats, rows: Floats, columns: Floats, deviances: Floats, freedom: Floats
 ) -> None:
-    """Add up α × deviance and κ × freedom, reading (α, κ) off `law` between its points."""
+    """Multiply each deviance by α and each freedom by κ, read off `law` between its points."""
     for i in range(columns.shape[0]):
         for g in range(columns.shape[1]):
-            if not (columns[i, g] > 0 and rows[g] >= 0):
-                continue
-            place = min(columns[i, g], law.shape[1] - 1)
-            r, c = min(int(rows[g]), law.shape[0] - 2), min(int(place), law.shape[1] - 2)
-            down, across = rows[g] - r, place - c
             alpha = kappa = 0.0
-            for k in range(2):
-                share = down if k else 1 - down
-                alpha += share * ((1 - across) * law[r + k, c, 0] + across * law[r + k, c + 1, 0])
-                kappa += share * ((1 - across) * law[r + k, c, 1] + across * law[r + k, c + 1, 1])
-            total[g] += alpha * deviances[i, g]
-            df[g] += kappa * freedom[i, g]
+            if columns[i, g] > 0 and rows[g] >= 0:
+                r, c = int(rows[g]), int(columns[i, g])
+                down, across = rows[g] - r, columns[i, g] - c
+                for k in range(4):
+                    share = (down if k & 2 else 1 - down) * (across if k & 1 else 1 - across)
+                    alpha += share * law[r + (k >> 1), c + (k & 1), 0]
+                    kappa += share * law[r + (k >> 1), c + (k & 1), 1]
+            deviances[i, g] *= alpha
+            freedom[i, g] *= kappa

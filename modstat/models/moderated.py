@@ -67,7 +67,7 @@ def t_name(kind: str, threshold: float) -> str:
     return f"{kind} t against {threshold:g}" if threshold else f"{kind} t"
 
 
-def _threshold_p_value(
+def threshold_p_value(
     near: Floats, far: Floats, df: Floats | float, *, alternative: str, log: bool = False
 ) -> Floats:
     """The upper tail beyond the nearer end of the null interval, plus that beyond the farther."""
@@ -106,7 +106,7 @@ def t_comparison(
             )
         size = tails.oriented(t, alternative)
         near, far = size - threshold / se, size + threshold / se
-        p_value = partial(_threshold_p_value, alternative=alternative)
+        p_value = partial(threshold_p_value, alternative=alternative)
         return Comparison(
             **shared,
             statistic=np.sign(t) * np.maximum(near, 0),

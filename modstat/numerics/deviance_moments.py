@@ -14,6 +14,7 @@ from modstat.arrays import Floats
 
 LOG_MEANS = np.linspace(-12, 8, 81)
 _DISPERSIONS = np.expm1(np.linspace(4e-6, 5.4, 28)) / 4
+_SHORT = 1 + 1e-9
 
 
 def _counts_and_widths() -> tuple[Floats, Floats]:
@@ -42,6 +43,10 @@ def deviance_law() -> Floats:
     return np.stack([2 * expected / variance, 2 * expected**2 / variance], axis=-1)
 
 
-def dispersion_rows(dispersion: Floats) -> Floats:
-    """The fractional row of `deviance_law` for each dispersion."""
-    return np.interp(dispersion, _DISPERSIONS, np.arange(len(_DISPERSIONS)))
+def places_in_law(dispersion: Floats, log_mean: Floats) -> tuple[Floats, Floats]:
+    """Fractional rows and columns of `deviance_law`, short of the last."""
+    rows = np.interp(dispersion, _DISPERSIONS, np.arange(len(_DISPERSIONS)))
+    columns = (log_mean - LOG_MEANS[0]) * (1 / (LOG_MEANS[1] - LOG_MEANS[0]))
+    return np.minimum(rows, len(_DISPERSIONS) - _SHORT), np.minimum(
+        columns, len(LOG_MEANS) - _SHORT
+    )

@@ -84,7 +84,7 @@ def test_the_default_test_follows_edgers(filtered):
         ("span05", FORMULA, {}, 1e-9),
         # limma's iterations stop at about this distance from the estimates.
         ("sample_weights", FORMULA, {"sample_weights": True}, 1e-4),
-        ("blocks", "~ treatment * time + (1 | patient)", {}, 1e-4),
+        ("blocks", "~ treatment * time + (1 | patient)", {"correlation": "consensus"}, 1e-4),
     ],
 )
 def test_voom_is_limmas(filtered, case, formula, options, tolerance):

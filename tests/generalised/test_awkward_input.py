@@ -215,8 +215,8 @@ def test_further_mistakes_name_their_remedy(counts, sheet):
     fit = ms.glm(counts, TWO_GROUPS)
     with pytest.raises(ms.ModstatError, match="'wald'"):
         fit.contrast([0, 1], method="score")
-    with pytest.raises(ms.ModstatError, match="not threshold="):
-        fit.contrast([0, 1], threshold=1)
+    with pytest.raises(ms.ModstatError, match="need a single effect"):
+        fit.contrast(np.eye(2), joint=True, threshold=1)
 
 
 @both_models

@@ -10,7 +10,7 @@ from scipy import optimize, special, stats
 
 import modstat as ms
 from modstat.linear.voom import Curve
-from modstat.numerics.deviance_moments import LOG_MEANS, deviance_law, dispersion_rows
+from modstat.numerics.deviance_moments import LOG_MEANS, deviance_law, places_in_law
 from modstat.numerics.lowess import lowess
 
 seeds = st.integers(0, 10**6)
@@ -47,9 +47,11 @@ def test_the_gaussian_family_is_the_linear_model(golub):
 def test_a_weight_is_a_repeated_sample(counts, family):
     values, repeats = counts.to_numpy()[:19] * (np.arange(8) != 2), [1, 2, 3, 1, 1, 2, 1, 1]
     weighted = ms.glm(values, TWO_GROUPS, family, None, False, weights=repeats)
-    repeated = ms.glm(values.repeat(repeats, 1), TWO_GROUPS.repeat(repeats, 0), family, None, False)
-    assert_allclose(weighted.coefficients, repeated.coefficients, atol=1e-6)
-    assert_allclose(weighted.aic, repeated.aic)
+    # A last gene tells the copies apart, which would otherwise be refused.
+    values = np.vstack([values.repeat(repeats, 1), np.arange(sum(repeats))])
+    repeated = ms.glm(values, TWO_GROUPS.repeat(repeats, 0), family, None, False)
+    assert_allclose(weighted.coefficients, repeated.coefficients[:-1], atol=1e-6)
+    assert_allclose(weighted.aic, repeated.aic[:-1])
 
 
 def test_trials_are_repeated_draws():
@@ -117,7 +119,7 @@ def test_the_trend_recovers_known_dispersions(rng):
 
 @pytest.mark.parametrize(("column", "row"), [(40, 0), (48, 0), (52, 6), (64, 12), (76, 3)])
 def test_the_law_of_a_unit_deviance(column, row):
-    phi = optimize.brentq(lambda phi: dispersion_rows(phi) - max(row, 1e-6), 0, 50)
+    phi = optimize.brentq(lambda phi: places_in_law(phi, 0)[0] - max(row, 1e-6), 0, 50)
     mean, size, y = np.exp(LOG_MEANS[column]), 1 / phi, np.arange(20_000)
     deviance = 2 * (special.xlogy(y, y / mean) - (y + size) * np.log((y + size) / (mean + size)))
     mass = stats.nbinom.pmf(y, size, size / (size + mean))

@@ -1,0 +1,137 @@
+"""A fit's residuals, and the scale σ²: how much more a gene varies than its family says."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from modstat.arrays import Floats, Mask
+from modstat.generalised.families import Cells, Distribution, Model
+from modstat.generalised.irls import Parameters, factorise, leverages, linear_predictor
+from modstat.kernels.negative_binomial import adjusted_deviance
+from modstat.models.solver import Cholesky, Solver
+from modstat.numerics.deviance_moments import deviance_law, places_in_law
+
+# A fitted variance below this is on its way to 0, as in a group that is all zero.
+_EDGE = 1e-4
+# 1 − h of a cell that is fitted exactly, whatever its value.
+EXACTLY_FITTED = 1e-3
+# One step may overshoot, so deleting a cell lowers its SD at most tenfold.
+_LEAST_VARIANCE_LEFT = 0.01
+
+
+def pearson_residuals(family: Distribution, eta: Floats, cells: Cells) -> Floats:
+    residuals = cells.y - family.mean(eta, cells.inflation)
+    return residuals * np.sqrt(cells.weights / np.maximum(family.variance(eta, cells), 1e-300))
+
+
+def _mean_square(total: Floats, df: Floats) -> tuple[Floats, Floats]:
+    df = np.where(df > 1e-2, df, 0)
+    return np.where(df > 0, np.maximum(total, 0) / df, np.nan), df
+
+
+@dataclass(frozen=True, eq=False)
+class Residuals:
+    """What follows from a block's fitted η, cell by cell (samples × genes).
+
+    Under zero inflation, `family` and `cells` are those of the counts alone.
+    """
+
+    family: Distribution
+    solver: Solver
+    eta: Floats
+    cells: Cells
+    # As they were given.
+    full_family: Distribution
+    full_cells: Cells
+
+    @classmethod
+    def at(cls, family: Distribution, solver: Solver, fit: Parameters, cells: Cells) -> "Residuals":
+        cells = fit.applied_to(cells)
+        eta = linear_predictor(solver, fit.coefficients, cells)
+        counts, counted = family.without_inflation(eta, cells)
+        return cls(counts, solver, eta, counted, family, cells)
+
+    @cached_property
+    def information(self) -> Floats:
+        return self.full_family.information(self.eta, self.full_cells)
+
+    @cached_property
+    def factor(self) -> Cholesky:
+        return factorise(self.solver, self.information)
+
+    @cached_property
+    def _least_information(self) -> Floats:
+        return self.full_cells.weights * (_EDGE * self.cells.one_count / self.cells.trials)
+
+    @cached_property
+    def at_edge(self) -> Mask:
+        """The observed cells that are fitted at the very edge of their range."""
+        if self.family.link == "identity":
+            return np.zeros(self.eta.shape, dtype=bool)
+        return self.information < self._least_information
+
+    @cached_property
+    def leverages(self) -> Floats:
+        if self.family is self.full_family and not self.at_edge.any():
+            return self.solver.leverages(self.factor, self.information.T).T.copy()
+        # Weights on their way to 0 would cost the others' leverages digits.
+        weights = np.maximum(self.family.information(self.eta, self.cells), self._least_information)
+        return leverages(self.solver, weights).copy()
+
+    @cached_property
+    def freedom(self) -> Floats:
+        """Each cell's residual df. Cells at an edge, and inflated zeros, lend none."""
+        shares = self.cells.weights > 0
+        if self.family is not self.full_family:
+            shares = np.where(shares, self.cells.weights / self.full_cells.weights, 0)
+        return np.maximum(shares - self.leverages, 0) * (shares > 0) * ~self.at_edge
+
+    @cached_property
+    def studentised(self) -> Floats:
+        """Pearson residuals of variance σ², or 0 for a cell that lends no df.
+
+        An outlier raises the fitted variance that it is divided by, and so hides. The variance
+        in the fit without it, one step away at (μ − hy)/(1 − h), errs the other way.
+        The divisor is midway between the two.
+        """
+        cells, mean = self.cells, self.family.mean(self.eta, self.cells.inflation)
+        free, raw = np.maximum(1 - self.leverages, EXACTLY_FITTED), cells.y - mean
+        fitted = np.maximum(self.family.variance_at(mean, cells), 1e-100)
+        deleted = self.family.variance_at(np.maximum(cells.y - raw / free, 0), cells)
+        # Where the other samples have no counts, half of one stands in for them.
+        least = np.minimum(fitted, cells.one_count / 2 / cells.trials)
+        deleted = np.maximum(deleted, np.maximum(least, _LEAST_VARIANCE_LEFT * fitted))
+        raw *= self.freedom > EXACTLY_FITTED
+        return raw * np.sqrt(cells.weights / (free * np.sqrt(fitted * deleted)))
+
+    def _relevance(self) -> Floats:
+        """A count's information, as a share of what it would have at the gene's mean, up to 1.
+
+        Counts near 0 show sampling noise, and little of how the gene varies where it is on.
+        """
+        cells, (mean, offset) = self.cells, self.cells.mean_count()
+        at_mean = np.exp(-cells.offset) * (np.exp(offset) / mean) + cells.dispersion
+        return np.fmin(at_mean / (np.exp(-self.eta) + cells.dispersion), 1)
+
+    def _by_deviance(self, relevance: Floats | float) -> tuple[Floats, ...]:
+        """Each unit deviance is scaled to a χ², on the df that its mean supports."""
+        squares, df = self.family.terms(self.eta, self.cells).deviance, self.freedom.copy()
+        places = places_in_law(self.cells.dispersion, self.eta)
+        adjusted_deviance(deviance_law(), *places, squares, df)
+        # That can be 2 df for a count of 1. The default takes none for more than its own.
+        shares = relevance * np.fmin(self.freedom / df, 1)
+        sums = (np.einsum("ig,ig->g", shares, part) for part in (squares, df))
+        return *_mean_square(*sums), *_mean_square(squares.sum(axis=0), df.sum(axis=0))
+
+    def scales(self, model: Model) -> tuple[Floats, ...]:
+        """σ² and its df for the default test, and then for the quasi-likelihood test."""
+        if model.scale_by_deviance:
+            return self._by_deviance(self._relevance())
+        squares = np.square(pearson_residuals(self.family, self.eta, self.cells))
+        df = self.freedom.sum(axis=0)
+        df = np.where(np.abs(df - df.round()) < 1e-3, df.round(), df)
+        pearson = _mean_square(squares.sum(axis=0, where=self.cells.weights > 0), df)
+        # Pearson's χ² divides by fitted means, and so runs low for counts in small groups.
+        by_deviance = model.family.is_count and not model.family.is_inflated
+        return *(self._by_deviance(1.0)[:2] if by_deviance else pearson), *pearson

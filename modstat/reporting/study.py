@@ -143,7 +143,7 @@ class Study:
                 "the overlap and the p-value histograms are of all rows."
             )
         if lost := [name for i, name in enumerate(self.genes) if i not in self._annotation]:
-            yield f"There was no room for the annotation in {listing(lost)}."
+            yield f"There was no room for the annotation {listing(lost, 2)}."
         if self.values is None:
             method, rows = self.results[0].method, f"{self.results[0].row_name}s"
             yield (

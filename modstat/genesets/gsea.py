@@ -99,6 +99,17 @@ class _Rotations:
         return np.stack([has_sign, np.abs(scores), y, y * y]).sum(axis=1, where=has_sign)
 
 
+def _real_variance(z: Floats, directions: Floats) -> float:
+    """How far the z-scores' variance exceeds what 95% of rotations give.
+
+    Where one factor drives many genes, noise alone is wide whenever that goes with the groups.
+    """
+    spectrum = np.linalg.eigvalsh(np.atleast_2d(np.cov(directions.T)))
+    squares = np.square(np.random.default_rng(0).standard_normal((1000, len(spectrum))))
+    of_noise = squares @ spectrum / squares.mean(axis=1)
+    return max(z.var(ddof=1) - np.quantile(of_noise, 0.95), 0)
+
+
 def _against_rotations(
     model: GeneModel,
     order: Ints,
@@ -122,12 +133,12 @@ def _against_rotations(
     directions[model.has_residuals] = found
     directions, has_residuals = directions[order], model.has_residuals[order]
     correlation = correlations(directions[has_residuals], sets.among(has_residuals))
-    variance = float(model.z.var(ddof=1))
+    real = _real_variance(model.z, directions)
     step = int(np.clip(_BATCH_CELLS // n_genes, 1, 100))
     rotate = _Rotations(
         ranking,
         (directions * np.sqrt(df)).astype(np.float32),
-        np.sqrt(max(variance - 1, 0) + ~has_residuals).astype(np.float32),
+        np.sqrt(real + ~has_residuals).astype(np.float32),
         list(sets.by_size(cells_per_gene=step // 8 + 1)),
         scores > 0,
         seed,
@@ -144,7 +155,7 @@ def _against_rotations(
         label="Rotations",
     )
     count, (typical, mean, square) = sums[0], sums[1:] / sums[0]
-    share = noise_share(variance, sets.sizes, np.nan_to_num(correlation).clip(0, 1))
+    share = noise_share(1 + real, sets.sizes, np.nan_to_num(correlation).clip(0, 1))
     # The rotations are a sample too.
     d = 1 / (share**2 / df + 1 / count)
     # The mean of |u|√d on the sphere.

@@ -1,3 +1,4 @@
+import inspect
 import io
 import re
 import shlex
@@ -11,7 +12,7 @@ import pytest
 from matplotlib.image import imread
 
 import modstat as ms
-from modstat.cli import main
+from modstat.cli import main, options
 
 ROOT = Path(__file__).parent.parent
 EXAMPLES = re.findall(r"(?m)^modstat (.*)", (ROOT / "docs/command-line.md").read_text("utf-8"))
@@ -32,6 +33,8 @@ def files(tmp_path, monkeypatch, golub, rng):
     counts = rng.negative_binomial(8, 8 / (8 + rng.lognormal(5, 2, (300, 1))), (300, 12))
     frame = pd.DataFrame(counts, [f"g{i}" for i in range(300)], sheet.index)
     frame.to_csv("counts.tsv", sep="\t")
+    Path("hallmarks.gmt").write_text("first\t\t" + "\t".join(frame.index[:40]) + "\n")
+    Path("contrasts.txt").write_text("early = B:early - A:early\nlate = B:late - A:late\n")
 
 
 def run(line):
@@ -96,7 +99,8 @@ def test_the_printed_table_is_the_librarys(line, capsys):
 @pytest.mark.parametrize("line", EXAMPLES)
 def test_the_manuals_examples(line, capsys):
     assert run(line) == 0
-    assert Path(line.split()[-1]).stat().st_size > 5_000
+    output = Path(line.split()[-1])
+    assert (output / "report.html" if output.is_dir() else output).stat().st_size > 5_000
     assert not capsys.readouterr().out
 
 
@@ -115,7 +119,7 @@ def test_the_manuals_examples(line, capsys):
         (f"lm {LOGGED} --formula ~group --compare group CML", "'ALL', 'AML'"),
         (f"lm {LOGGED} --formula ~group --compare a b c d", "at most"),
         (f"lm {LOGGED} --formula ~group --interaction group", "two variables"),
-        (f"lm {LOGGED} --formula ~group --test group --within age", "--within goes with"),
+        (f"lm {LOGGED} --formula ~group --contrast AML --within age", "--within goes with"),
     ],
 )
 def test_an_error_is_one_line(line, message, capsys):
@@ -152,6 +156,8 @@ def test_demo_on_a_console_that_knows_ascii_only(monkeypatch):
     # Cystatin C, which Golub et al. list among the strongest markers of AML.
     assert "M27891_at" in out
     assert "falsely_called" in out
+    assert out.endswith("report.html\n")
+    assert Path("modstat-demo/report.html").stat().st_size > 100_000
     assert len(pd.read_csv("modstat-demo/sam.csv")) == 3051
     for name in ("volcano", "sam"):
         assert imread(f"modstat-demo/{name}.png").std() > 0.05
@@ -164,3 +170,159 @@ def test_the_remedy_for_counts_that_look_logged_can_be_typed(command, capsys):
     assert run(line) == 1
     assert "--no-check-scale" in capsys.readouterr().err
     assert run(f"{line} --no-check-scale") == 0
+
+
+@pytest.mark.parametrize("command", options.METHODS)
+def test_every_option_of_the_function_has_a_flag(command):
+    names = list(inspect.signature(getattr(ms, command)).parameters)[1:]
+    assert set(names) - {"design", *options.METHODS[command], *options.READING} == set()
+
+
+def test_every_option_of_the_questions_has_a_flag():
+    for kind in ("compare", "interaction", "test", "contrast"):
+        parameters = inspect.signature(getattr(ms.Fit, kind)).parameters.values()
+        keywords = {p.name for p in parameters if p.kind is p.KEYWORD_ONLY}
+        assert keywords <= {name for name, (_, kinds) in options.ASKING.items() if kind in kinds}
+
+
+def test_every_question_is_answered_in_the_order_typed(capsys):
+    asked = (
+        "--compare time --test treatment:time time --compare treatment --contrasts contrasts.txt"
+    )
+    assert run(f"voom {MODEL} {asked}") == 0
+    table = pd.read_table(io.StringIO(capsys.readouterr().out))
+    names = table["comparison"].unique().tolist()
+    assert (len(table), names[0], names[2:]) == (1_500, "late - early", ["B - A", "early", "late"])
+    assert run(f"voom {MODEL} {asked} -o all.xlsx") == 0
+    assert len(pd.read_excel("all.xlsx", sheet_name=None)) == 5
+
+
+def test_another_repeated_option_is_refused(capsys):
+    with pytest.raises(SystemExit, match="2"):
+        run(f"voom {MODEL} --compare time --threshold 1 --threshold 2")
+    assert "--threshold is given twice" in capsys.readouterr().err
+
+
+def test_values_to_hold_variables_at(capsys):
+    assert run(f"lm {LOGGED} --formula ~group*age --compare group --at age=20 age=60") == 0
+    printed = pd.read_table(io.StringIO(capsys.readouterr().out))
+    expected = ms.lm(logged(), "~ group * age").compare("group", at={"age": [20, 60]})
+    np.testing.assert_allclose(printed["effect"], expected.table["effect"])
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "# Planned\r\n\r\nup = B - A\r\n",
+        'name,contrast\n"up","B - A"\n',
+        "\ufeffup\tB - A\t\n",
+        "Name;Contrast;\nup;B - A;\n;;\n",
+    ],
+)
+def test_a_file_of_contrasts_as_people_save_it(text, capsys):
+    Path("asked.txt").write_text(text, encoding="utf-8")
+    assert (
+        run("voom counts.tsv --samples design.csv --formula ~treatment --contrasts asked.txt") == 0
+    )
+    printed = pd.read_table(io.StringIO(capsys.readouterr().out))
+    assert set(printed["comparison"]) == {"up"}
+    expected = ms.voom(counts(), "~ treatment").compare("treatment").table
+    np.testing.assert_allclose(printed["effect"], expected["effect"])
+
+
+def table_in(folder, name):
+    return pd.read_table(Path(folder, "tables", f"{name}.tsv"), index_col=0)
+
+
+def contents(folder):
+    return {path: path.read_bytes() for path in Path(folder).rglob("*") if path.is_file()}
+
+
+def test_run_takes_counts_to_a_folder(capsys):
+    asked = "--compare treatment --test treatment time --sets hallmarks.gmt --shrink"
+    assert run(f"run {MODEL} {asked} -o out") == 0
+    assert "taken for counts" in capsys.readouterr().err
+    result = ms.glm(filtered(), "~ treatment * time").compare("treatment")
+    table = table_in("out", "B_vs_A")
+    for column in ("effect", "p_value"):
+        np.testing.assert_allclose(table[column], result.shrink().table[column], rtol=1e-9)
+    expected = ms.camera(result, "hallmarks.gmt").table
+    np.testing.assert_allclose(table_in("out", "sets_B_vs_A")["p_value"], expected["p_value"])
+    assert len(pd.read_excel("out/results.xlsx", sheet_name=None)) == 3
+    normalised = pd.read_table("out/normalised.tsv", index_col=0)
+    np.testing.assert_allclose(normalised, ms.log_cpm(filtered()).to_frame(), atol=0.2)
+    for name in ("pca", "volcano_B_vs_A", "mean_difference_B_vs_A", "sets_B_vs_A"):
+        assert imread(f"out/figures/{name}.png").std() > 0.03
+    assert "modstat run counts.tsv" in Path("out/report.html").read_text("utf-8")
+
+
+def test_run_logs_and_normalises_intensities(rng, capsys):
+    values = 2 ** (logged().to_frame() + 20)
+    values.mask(rng.random(values.shape) < 0.1, 0).to_csv("raw.csv")
+    assert run("run raw.csv --samples pheno.csv --formula ~group --compare group -o out") == 0
+    assert "taken for intensities" in capsys.readouterr().err
+    data = ms.ratio_normalise(ms.log2(ms.read("raw.csv", "pheno.csv"), nonpositive="missing"))
+    expected = ms.lm(data, "~ group", trend=True).compare("group").table
+    np.testing.assert_allclose(table_in("out", "AML_vs_ALL")["p_value"], expected["p_value"])
+
+
+@pytest.mark.parametrize(
+    ("line", "said"),
+    [
+        (f"{LOGGED} --formula ~group --compare group", "logarithms.*Model: lm"),
+        (f"{MODEL} --compare time --sample-weights", "Model: voom"),
+        ("counts.tsv --samples design.csv --formula ~time+(1|treatment) --compare time", "l: voom"),
+    ],
+)
+def test_run_says_what_it_chose(line, said, capsys):
+    assert run(f"run {line} -o out") == 0
+    assert re.search(said, capsys.readouterr().err, re.DOTALL)
+
+
+@pytest.mark.parametrize(
+    "change", [lambda y: y / 7, lambda y: y + 100, lambda y: y / (y + 99), lambda y: y % 20]
+)
+def test_run_asks_where_the_values_could_be_either(change, capsys):
+    change(counts().to_frame()).rename_axis("gene").to_csv("counts.tsv", sep="\t")
+    assert run(f"run {MODEL} --compare time -o out") == 1
+    remedy = re.search(r"with (--values \w+)", capsys.readouterr().err)[1]
+    assert not Path("out").exists()
+    assert run(f"run {MODEL} --compare time {remedy} -o out") == 0
+
+
+def test_a_failed_run_changes_nothing_and_no_run_deletes(capsys):
+    assert run(f"run {MODEL} --compare time -o out") == 0
+    Path("out/notes.txt").write_text("mine")
+    before = contents("out")
+    assert run(f"run {MODEL} --compare treatment --names absent -o out") == 1
+    Path("out/results.xlsx").chmod(0o444)
+    assert run(f"run {MODEL} --compare treatment -o out") == 1
+    assert "write-protected" in capsys.readouterr().err
+    assert contents("out") == before
+    Path("out/results.xlsx").chmod(0o644)
+    assert run(f"run {MODEL} --compare treatment -o out") == 0
+    assert set(before) < set(contents("out"))
+
+
+def test_run_spares_its_input_and_keeps_names_inside_the_folder(capsys):
+    Path("counts.tsv").rename("normalised.tsv")
+    Path("asked.txt").write_text("../x = B - A\n../X = A - B\n")
+    line = "run normalised.tsv --samples design.csv --formula ~treatment --contrasts asked.txt -o"
+    assert run(f"{line} .") == 1
+    assert "would overwrite the input" in capsys.readouterr().err
+    assert run(f"{line} out") == 0
+    assert len({path.name.lower() for path in Path("out/tables").iterdir()}) == 2
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        ("--trend", "--trend does not apply to the model glm"),
+        ("--normalise quantile", "does not apply to counts"),
+        ("--model lm", "--model lm does not take counts"),
+        ("--set-test fry", "needs --sets"),
+    ],
+)
+def test_run_refuses_flags_that_would_do_nothing(flags, message, capsys):
+    assert run(f"run {MODEL} --compare time {flags} -o out") == 1
+    assert message in capsys.readouterr().err

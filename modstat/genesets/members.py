@@ -145,6 +145,23 @@ def as_mapping(sets: Any, names: pd.Index | pd.Series) -> Mapping[Any, Any]:
     return sets
 
 
+def naming_column(sets: Mapping[Any, Any], genes: pd.DataFrame) -> Any:
+    """The annotation column that holds the most of the sets' ids, or None if the gene ids do."""
+    listed = as_text(np.fromiter(set(chain.from_iterable(sets.values())), object))
+    # Lengths and positions would pass for Entrez ids.
+    columns = [
+        name
+        for name, kind in genes.dtypes.items()
+        if kind.kind == "O" or re.search("(?i)entrez|gene.?id", str(name))
+    ]
+
+    def matched(column: Any) -> int:
+        names = genes.index if column is None else genes[column]
+        return int(pd.Index(as_text(names.unique()), dtype=object).isin(listed).sum())
+
+    return max([None, *columns], key=matched)
+
+
 def _ones(rows: Ints, columns: Ints, shape: tuple[int, int]) -> Any:
     from scipy import sparse
 

@@ -3,9 +3,8 @@
 import base64
 import json
 import zlib
-from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from importlib import resources
-from itertools import chain
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -14,6 +13,7 @@ import numpy as np
 
 from modstat.errors import ModstatError, check_proportion, listing
 from modstat.genesets.camera import camera
+from modstat.genesets.members import GeneSets, as_mapping, naming_column
 from modstat.genesets.result import SetResult
 from modstat.plot import style
 from modstat.plot.choice import as_results
@@ -31,8 +31,6 @@ _INTERSECTIONS = 16
 _SCRIPTS = ("widgets.js", "page.js")
 _GZIP = 31
 _ARRAYS = {"f": "Float", "i": "Int", "u": "Uint"}
-
-GeneSets = Mapping[str, Collection[Hashable]]
 
 
 def _packed(content: bytes) -> str:
@@ -56,13 +54,9 @@ def _encoded(content: Mapping[str, Any]) -> dict[str, str]:
     return {"content": _packed(text.encode()), "numbers": _packed(bytes(numbers))}
 
 
-def _test_sets(result: Result, sets: GeneSets, names: str | None) -> Result:
+def _test_sets(result: Result, sets: GeneSets) -> Result:
     """Sets that list the genes' names rather than their ids are matched by those."""
-    by = None
-    if names is not None and isinstance(sets, Mapping):
-        listed = set(chain.from_iterable(sets.values()))
-        if result.genes[names].isin(listed).sum() > result.genes.index.isin(listed).sum():
-            by = names
+    by = naming_column(as_mapping(sets, result.genes.index), result.genes)
     return camera(result, sets, by=by)
 
 
@@ -73,9 +67,9 @@ def _set_results(
     owners = [(result, study) for study in studies for result in study.results]
     if sets is None:
         return []
-    if isinstance(sets, Mapping):
+    if not isinstance(sets, Result | list | tuple):
         directed = [pair for pair in owners if pair[0].parts[0].effect is not None] or owners
-        return [(_test_sets(result, sets, study.name_column), result) for result, study in directed]
+        return [(_test_sets(result, sets), result) for result, _ in directed]
     given = list(sets) if isinstance(sets, list | tuple) else [sets]
     pairs: list[tuple[Result, Result]] = []
     for tested in given:

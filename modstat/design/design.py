@@ -11,7 +11,7 @@ from modstat.arrays import Floats, Ints, Mask
 from modstat.data.align import as_pandas, join
 from modstat.data.dataset import DROP_REMEDY, Dataset
 from modstat.data.ids import is_positional
-from modstat.data.labels import Factor, complete_samples, sample_column
+from modstat.data.labels import complete_samples, sample_column
 from modstat.data.types import DesignLike, MissingSamples
 from modstat.design.basis import Basis
 from modstat.design.formula import Formula, read_variables
@@ -97,19 +97,6 @@ class Design:
         if self.hidden is None or rows.shape[-1:] != (len(self.own_columns),):
             return rows
         return np.concatenate([rows, np.zeros((*rows.shape[:-1], len(self.hidden.names)))], -1)
-
-    @property
-    def blocks(self) -> Factor | None:
-        """The subjects of `(1 | subject)`, for a method that takes no other random term."""
-        if not self.random:
-            return None
-        if len(self.random) > 1 or not self.random[0].is_intercept:
-            raise ModstatError(
-                f"This fit cannot take {' + '.join(term.text for term in self.random)}. Only one "
-                "random intercept can be added: no random slopes, and no nested or crossed terms. "
-                "Put other factors in as fixed terms, such as C(batch)."
-            )
-        return self.random[0].groups
 
     @property
     def notes(self) -> tuple[str, ...]:
@@ -232,7 +219,9 @@ def _rectangular(given: Any) -> np.ndarray:
         array = np.ma.asarray(given)
     except ValueError as error:
         raise ModstatError(f"The design is not a rectangular matrix: {error}") from error
-    return np.asarray(array.astype(object).filled(np.nan) if np.ma.is_masked(array) else array)
+    return np.asarray(
+        np.ma.filled(array.astype(object), np.nan) if np.ma.is_masked(array) else array
+    )
 
 
 def _complete(columns: list[pd.Series], missing_samples: MissingSamples) -> Ints | None:

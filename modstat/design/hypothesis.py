@@ -74,7 +74,7 @@ class Hypothesis:
         for wrong in np.flatnonzero(
             ~(contrasts.any(axis=0) & design.basis.is_estimable(contrasts))
         ):
-            cls.of(design, names[wrong], contrasts[:, wrong])
+            cls.of(design, names[int(wrong)], contrasts[:, wrong])
         vectors = design.basis.vectors(contrasts)
         return [
             cls(name, contrasts[:, [i]], vectors[:, [i]], False, group_sizes or {})

@@ -91,7 +91,8 @@ def _covariances(term: RandomTerm, probes: Floats) -> Iterator[Floats]:
         values[:, 1:] -= values[:, 1:].mean(axis=0)
     values = unit_columns(values)[0].T[:, :, None]
     sums = np.zeros((len(values), len(term.groups.levels), probes.shape[1]))
-    np.add.at(sums, (slice(None), codes), values * probes)
+    for total, effect in zip(sums, values, strict=True):
+        np.add.at(total, codes, effect * probes)
     for a, b in combinations_with_replacement(range(len(values)), 2):
         yield values[a] * sums[b, codes] + values[b] * sums[a, codes]
 

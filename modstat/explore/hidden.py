@@ -2,7 +2,7 @@
 
 import pandas as pd
 
-from modstat.data.types import Data, DesignLike, Labels, MissingSamples, Sheet
+from modstat.data.types import Data, DesignLike, MissingSamples, Selector, Sheet
 from modstat.models.intake import model_input
 
 
@@ -10,7 +10,7 @@ def hidden_factors(
     data: Data,
     design: DesignLike,
     k: int | None = None,
-    controls: Labels | None = None,
+    controls: Selector | None = None,
     *,
     samples: Sheet | None = None,
     layer: str | None = None,
@@ -34,8 +34,8 @@ def hidden_factors(
     k
         How many factors. By default, as many as stand clear of the noise.
     controls
-        Genes that the design does not change, but the factors do: their ids, True or False for
-        each gene, or such an annotation column. By default most genes must be unchanged.
+        Genes that the design does not change, but the factors do, as a mask, ids or positions.
+        Without them, most genes must be unchanged.
     samples, layer, missing_samples, check_scale
         As in `lm`.
 

@@ -8,7 +8,15 @@ import numpy as np
 from modstat.arrays import Floats
 from modstat.data.labels import gene_numbers
 from modstat.data.threads import single_threaded_blas
-from modstat.data.types import CellNumbers, Data, DesignLike, Labels, MissingSamples, Numbers, Sheet
+from modstat.data.types import (
+    CellNumbers,
+    Data,
+    DesignLike,
+    MissingSamples,
+    Numbers,
+    Selector,
+    Sheet,
+)
 from modstat.design.design import Design
 from modstat.errors import ModstatError, check_choice, check_flags
 from modstat.history import recorded
@@ -45,7 +53,7 @@ def lm(
     estimator: Literal["auto", "moments", "likelihood"] = "auto",
     check_scale: bool = True,
     hidden: HiddenCount = None,
-    controls: Labels | None = None,
+    controls: Selector | None = None,
     missing_samples: MissingSamples = "error",
     layer: str | None = None,
 ) -> LinearFit:

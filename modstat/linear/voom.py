@@ -13,7 +13,7 @@ from modstat.arrays import Floats, Ints
 from modstat.data.blocks import map_blocks
 from modstat.data.dataset import Dataset
 from modstat.data.scale import preview
-from modstat.data.types import CellNumbers, Data, DesignLike, Labels, MissingSamples, Sheet
+from modstat.data.types import CellNumbers, Data, DesignLike, MissingSamples, Selector, Sheet
 from modstat.design.design import Design
 from modstat.design.hypothesis import Hypothesis
 from modstat.errors import ModstatError
@@ -97,7 +97,7 @@ def voom(
     missing_samples: MissingSamples = "error",
     check_scale: bool = True,
     hidden: HiddenCount = None,
-    controls: Labels | None = None,
+    controls: Selector | None = None,
 ) -> VoomFit:
     """Fit `lm` to log₂ counts per million, weighting each by its predicted precision.
 

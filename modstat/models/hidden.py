@@ -14,10 +14,8 @@ from typing import Literal, NamedTuple, TypeAlias
 import numpy as np
 
 from modstat.arrays import Floats, Mask
-from modstat.data.dataset import Dataset
-from modstat.data.labels import gene_column
 from modstat.data.threads import single_threaded_blas
-from modstat.data.types import Labels
+from modstat.data.types import Selector
 from modstat.design.basis import span
 from modstat.design.design import Design, Hidden
 from modstat.design.questions import term_spaces
@@ -243,7 +241,7 @@ def _residual_factors(values: Observations[Floats], model: _Model, k: int | None
     genes, before = values.map(model.genes), None
     roots = _root_precisions(genes)
     for done in range(1, _ROUNDS_WITH_GAPS + 1):
-        n_genes = np.count_nonzero(roots)
+        n_genes = int(np.count_nonzero(roots))
         products, lacking = values.sum(model.products, roots)
         lost = model.gap_variances(lacking / n_genes)
         products = free.T @ (products / n_genes + np.diag(lost)) @ free
@@ -340,7 +338,7 @@ def _find(
 
 
 def with_hidden_factors(
-    cells: Observations[Floats], design: Design, count: HiddenCount, controls: Labels | None
+    cells: Observations[Floats], design: Design, count: HiddenCount, controls: Selector | None
 ) -> tuple[Design, tuple[str, ...]]:
     """The design for `hidden=` and `controls=`, and the summary's line about them."""
     if count is None:
@@ -354,16 +352,11 @@ def with_hidden_factors(
         )
     if count == 0:
         return design, ()
-    chosen = None if controls is None else chosen_genes(cells.data, controls, "controls")
+    chosen = None
+    if controls is not None:
+        chosen = np.isin(np.arange(cells.data.shape[0]), cells.data.gene_positions(controls))
     found = _find(cells, design, None if count == "auto" else int(count), chosen)
     if found.hidden is None:
         return design, ("No hidden factor was found",)
     placed = "all genes" if chosen is None else f"{chosen.sum():,} control genes"
     return found, (f"Hidden factors: {len(found.hidden.names)}, placed by {placed}",)
-
-
-def chosen_genes(data: Dataset, given: Labels, argument: str) -> Mask:
-    """From ids, or True and False for each gene. Ids that the data lacks are passed over."""
-    if isinstance(given, str) or np.asarray(given).dtype == bool:
-        return gene_column(data, given, argument).eq(True).to_numpy()
-    return data.genes.index.astype(str).isin([str(gene) for gene in given])

@@ -15,12 +15,10 @@ from modstat.results.comparison import Comparison
 
 
 def _log_tail(part: Comparison, statistic: Floats, alternative: str) -> Floats:
-    df = np.inf if part.df is None or part.kind == "z" else part.df
-    if part.effect is not None and part.kind in ("t", "z"):
-        return tails.t_log_p_value(statistic, df, alternative)
-    if part.kind == "F":
+    df = np.inf if part.df is None else part.df
+    if part.effect is None:
         return tails.f_log_p_value(statistic, part.extra["df_numerator"], df)
-    return tails.chi2_log_p_value(statistic, part.extra.get("df_numerator", df))
+    return tails.t_log_p_value(statistic, df, alternative)
 
 
 def _widened(
@@ -35,8 +33,8 @@ def allow_for_hidden(
 ) -> Comparison:
     """Raise the variance of a test that took the factors as known.
 
-    The p-value grows as the tail of the statistic does, which is exact for t, z, F and χ², and
-    keeps whatever else the test has allowed for.
+    The p-value grows as the tail of the statistic does, which is exact for t and F, and keeps
+    whatever else the test has allowed for.
     """
     hidden, basis = design.hidden, design.basis
     if hidden is None:
@@ -49,16 +47,18 @@ def allow_for_hidden(
         )
     inflation = max(shares @ hidden.excess / shares.sum(), 1) * (1 + hidden.errors)
     ratio = np.sqrt(inflation)
-    statistic = part.statistic / (ratio if part.kind in ("t", "z") else inflation)
+    statistic = part.statistic / (inflation if part.effect is None else ratio)
     change = _log_tail(part, statistic, alternative) - _log_tail(part, part.statistic, alternative)
     log_p = np.minimum(part.log_p() + np.nan_to_num(change), 0)
-    interval = part.interval
+    interval = None
+    if part.interval and part.effect is not None:
+        interval = partial(_widened, part.interval, part.effect, ratio)
     return replace(
         part,
         statistic=statistic,
         se=None if part.se is None else part.se * ratio,
         p_value=np.exp(log_p),
         log_p_value=partial(np.copy, log_p),
-        interval=interval and partial(_widened, interval, part.effect, ratio),
+        interval=interval,
         log_odds=None,
     )

@@ -6,7 +6,7 @@ from typing import Literal, TypeAlias
 from modstat.data.dataset import Dataset
 from modstat.data.intake import as_dataset
 from modstat.data.scale import check_testable
-from modstat.data.types import CellNumbers, Data, DesignLike, Labels, MissingSamples, Sheet
+from modstat.data.types import CellNumbers, Data, DesignLike, MissingSamples, Selector, Sheet
 from modstat.design.design import Design, build_design
 from modstat.models.arguments import AMOUNT, Spread, per_sample_or_cell
 from modstat.models.hidden import HiddenCount, as_given, log_counts, logits, with_hidden_factors
@@ -45,7 +45,7 @@ def model_input(
     trials: CellNumbers | None = None,
     needs_residuals: bool = True,
     hidden: HiddenCount = None,
-    controls: Labels | None = None,
+    controls: Selector | None = None,
 ) -> ModelInput:
     """Check a model's arguments against each other, and keep the samples that the design can use.
 

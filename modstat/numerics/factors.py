@@ -93,7 +93,7 @@ def _held_out(diagonals: Floats, directions: Floats, k: int) -> tuple[Floats, Fl
     rest = -pulls[:, :, None] * directions[:, None]
     rest = rest + rest.transpose(0, 2, 1) + diagonals[:, None] * np.eye(diagonals.shape[1])
     values, vectors = np.linalg.eigh(rest)
-    return values[:, -k:], np.vecdot(vectors[:, :, -k:], pulls[:, :, None], axis=1)
+    return values[:, -k:], np.einsum("sdk,sd->sk", vectors[:, :, -k:], pulls)
 
 
 def held_out_excess(eigenvalues: Floats, vectors: Floats, k: int) -> Floats:

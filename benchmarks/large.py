@@ -14,6 +14,7 @@ import numpy as np
 import pandas as pd
 
 import modstat as ms
+from benchmarks.jobs.groups import sparse_cells
 
 PROBES, ARRAYS, CHUNK_PROBES = 866_000, 1_000, 10_000
 CELLS, GENES = 100_000, 20_000
@@ -31,16 +32,9 @@ def make_zarr(path):
 
 
 def make_cells(path):
-    """Log-normalised counts, about 6% of them nonzero."""
     from scipy import sparse
 
-    rng = np.random.default_rng(0)
-    detected = np.minimum(rng.lognormal(-3.8, 1.4, GENES), 0.9).astype("f4")
-    pieces = [sparse.csr_matrix(rng.random((2000, GENES), "f4") < detected) for _ in range(50)]
-    matrix = sparse.vstack(pieces, "csr")
-    depths = np.repeat(rng.uniform(0.5, 2, CELLS), np.diff(matrix.indptr))
-    matrix.data = np.log1p(rng.geometric(0.6, matrix.nnz) * depths).astype("f4")
-    sparse.save_npz(path, matrix, compressed=False)
+    sparse.save_npz(path, sparse_cells(GENES, CELLS, 2).X, compressed=False)
 
 
 def zarr_calls(path):

@@ -4,7 +4,8 @@ from functools import partial
 from types import SimpleNamespace
 
 import numpy as np
-from scipy import stats
+import pandas as pd
+from scipy import sparse, stats
 
 import modstat as ms
 from benchmarks.harness import Job, expression, in_python, in_r
@@ -67,6 +68,52 @@ def moderated(n_genes, n_samples):
     }
 
 
+def sparse_cells(n_genes, n_cells, n_clusters):
+    """Log-normalised counts, about 6% of them nonzero, stored by cell."""
+    import anndata
+
+    rng = np.random.default_rng(0)
+    detected = np.minimum(rng.lognormal(-3.8, 1.4, n_genes), 0.9).astype("f4")
+    slabs = (rng.random((1000, n_genes), "f4") < detected for _ in range(n_cells // 1000))
+    matrix = sparse.vstack(list(map(sparse.csr_matrix, slabs)), "csr")
+    depths = np.repeat(rng.uniform(0.5, 2, n_cells), np.diff(matrix.indptr))
+    matrix.data = np.log1p(rng.geometric(0.6, matrix.nnz) * depths).astype("f4")
+    labels = pd.Categorical(rng.integers(n_clusters, size=n_cells).astype(str))
+    return anndata.AnnData(matrix, pd.DataFrame({"cluster": labels}).rename(index=str))
+
+
+def sparse_welch(n_genes, n_cells):
+    data = sparse_cells(n_genes, n_cells, 2)
+
+    def with_scanpy():
+        import scanpy
+
+        scanpy.tl.rank_genes_groups(data, "cluster", groups=["1"], reference="0", method="t-test")
+        return scanpy.get.rank_genes_groups_df(data, "1").set_index("names").loc[data.var_names]
+
+    return {
+        "modstat": in_python(lambda: ms.welch_t(data, "cluster").table, lambda t: t["p_value"]),
+        "scanpy": in_python(with_scanpy, lambda table: table["pvals"]),
+    }
+
+
+def markers(n_genes, n_cells):
+    data = sparse_cells(n_genes, n_cells, 20)
+
+    def ours():
+        return ms.mann_whitney(data, "cluster", reference="rest").table
+
+    def with_illico():
+        import illico
+
+        return illico.asymptotic_wilcoxon(data, True, "cluster", None, n_threads=ms.get_threads())
+
+    return {
+        "modstat": in_python(ours, lambda table: table["p_value"]),
+        "illico": in_python(with_illico, lambda table: table["p_value"]),
+    }
+
+
 def paired(test):
     def run(values, groups):
         return test(values, groups, pairs=np.arange(len(groups)) % (len(groups) // 2))
@@ -80,24 +127,33 @@ def variance_test(first, second, axis):
     return SimpleNamespace(pvalue=2 * np.minimum(upper, 1 - upper))
 
 
-LARGE, SMALL = (54_675, 200), (20_000, 12)
+LARGE, SMALL, RANKED, CELLS = (54_675, 200), (20_000, 12), (61_000, 146), (20_000, 100_000)
 HEADLINES = [
     ("Welch t", 6, partial(beside_scipy, ms.welch_t, partial(stats.ttest_ind, equal_var=False), 2)),
     ("One-way F, 4 groups", 8, partial(beside_scipy, ms.oneway_f, stats.f_oneway, 4)),
     ("Median/MAD t", 8, median_mad),
-    ("Mann–Whitney", 8, partial(beside_scipy, ms.mann_whitney, stats.mannwhitneyu, 2)),
+    ("Mann–Whitney", 12, partial(beside_scipy, ms.mann_whitney, stats.mannwhitneyu, 2)),
 ]
 OTHERS = {
     "Student t": (ms.student_t, stats.ttest_ind, 2),
     "Paired t": (paired(ms.paired_t), stats.ttest_rel, 2),
     "Variance F": (ms.variance_f, variance_test, 2),
     "Signed rank": (paired(ms.signed_rank), partial(stats.wilcoxon, correction=True), 2),
+}
+RANK_TESTS = {
+    "Mann–Whitney": (ms.mann_whitney, stats.mannwhitneyu, 2),
     "Kruskal–Wallis, 4 groups": (ms.kruskal, stats.kruskal, 4),
 }
 JOBS = [
-    Job("moderated_t", SMALL, 5, moderated),
-    Job("moderated_t", LARGE, 10, moderated),
+    Job("moderated_t", SMALL, 10, moderated),
+    Job("moderated_t", LARGE, 25, moderated),
     *(Job(name, LARGE, target, prepare, 1e-10) for name, target, prepare in HEADLINES),
     *(Job(name, SMALL, 2, prepare, 1e-10) for name, _, prepare in HEADLINES),
     *(Job(name, LARGE, 2, partial(beside_scipy, *job), 1e-10) for name, job in OTHERS.items()),
+    *(
+        Job(name, RANKED, 12, partial(beside_scipy, *job), 1e-10)
+        for name, job in RANK_TESTS.items()
+    ),
+    Job("Welch t, sparse cells", CELLS, 4, sparse_welch, 1e-3),
+    Job("Markers of 20 clusters, sparse cells", CELLS, 3, markers),
 ]

@@ -16,7 +16,7 @@ from modstat.data.scale import check_logged
 from modstat.data.threads import single_threaded_blas
 from modstat.data.types import Data, Sheet
 from modstat.errors import ModstatError, check_count, check_flags, listing, warn
-from modstat.kernels.moments import group_moments
+from modstat.kernels.groups import group_moments
 from modstat.numerics.rounding import is_rounding_noise
 
 # The products of this many take 800 MB.
@@ -172,13 +172,13 @@ def _principal_axes(
 def _moments(block: Floats) -> tuple[Floats, Floats]:
     """Each gene's mean and variance; NaN if it has a missing value."""
     n_genes, n_samples = block.shape
-    out = np.empty((4, 1, n_genes))
+    counts, origins, offsets, squares = np.empty((4, 1, n_genes))
     # The index types of the group tests, so that one compiled kernel serves both.
     columns, bounds = np.arange(n_samples, dtype=np.uint64), np.array([0, n_samples], np.uint64)
-    group_moments(block, np.zeros(n_samples, dtype=np.intp), columns, bounds, out)
-    out[1:, 0, out[0, 0] < n_samples] = np.nan
-    _, origins, offsets, squares = out[:, 0]
-    return origins + offsets, squares / (n_samples - 1)
+    codes = np.zeros(n_samples, dtype=np.intp)
+    group_moments(block, codes, columns, bounds, counts, origins, offsets, squares)
+    offsets[counts < n_samples] = squares[counts < n_samples] = np.nan
+    return (origins + offsets)[0], squares[0] / (n_samples - 1)
 
 
 def _usable_genes(means: Floats, variances: Floats, scale: bool, top: int | None) -> Ints:

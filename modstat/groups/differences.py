@@ -4,19 +4,19 @@ from collections.abc import Callable, Hashable
 from dataclasses import dataclass
 from functools import partial
 from numbers import Real
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
 
 from modstat.arrays import Floats, Ints
 from modstat.data.intake import as_dataset
 from modstat.data.labels import Factor, paired_positions
 from modstat.data.matrix import as_block
 from modstat.data.scale import check_testable
+from modstat.data.types import Data, Labels, MissingSamples, Sheet
 from modstat.errors import ModstatError
-from modstat.groups.grouping import NO_VARIANCE, Grouping, Layout, two_groups
-from modstat.groups.moments import Moments
+from modstat.groups.grouping import Grouping, two_groups
+from modstat.groups.summaries import NO_VARIANCE, Layout, Moments
 from modstat.numerics.rounding import RELATIVE_NOISE, is_rounding_noise
 
 
@@ -59,7 +59,7 @@ def _within_pairs(block: Floats, layout: Layout, first: Ints, second: Ints) -> D
     return Differences(values, moments, groups.mean, groups.problems(moments.total < 2))
 
 
-def against_value(data: Any, value: float, layer: str | None, check_scale: bool) -> Differencing:
+def against_value(data: Data, value: float, layer: str | None, check_scale: bool) -> Differencing:
     data = as_dataset(data, layer=layer)
     check_testable(data, check_scale, allow_cells=True)
     if not isinstance(value, Real) or not np.isfinite(value):
@@ -75,14 +75,14 @@ def against_value(data: Any, value: float, layer: str | None, check_scale: bool)
 
 
 def within_pairs(
-    data: Any,
-    groups: Any,
+    data: Data,
+    groups: Labels,
     level: Hashable,
     reference: Hashable,
-    pairs: Any,
-    samples: pd.DataFrame | None,
+    pairs: Labels | None,
+    samples: Sheet | None,
     layer: str | None,
-    missing_samples: str,
+    missing_samples: MissingSamples,
     check_scale: bool,
 ) -> Differencing:
     if pairs is None:
@@ -90,10 +90,11 @@ def within_pairs(
     grouping = two_groups(
         data, groups, level, reference, samples, layer, missing_samples, check_scale
     )
+    grouping.require_one_comparison("A paired test")
     data, factor = grouping.data, grouping.factor
     first, second = paired_positions(data, factor, pairs, missing_samples)
     codes = np.full(len(factor.codes), -1)
     codes[first], codes[second] = 0, 1
     grouping = Grouping(data, Factor(factor.name, factor.levels, codes))
     differences = partial(_within_pairs, layout=grouping.layout, first=first, second=second)
-    return Differencing(grouping, grouping.direction(), differences)
+    return Differencing(grouping, factor.direction(), differences)

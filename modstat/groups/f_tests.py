@@ -5,12 +5,12 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
-from modstat.arrays import Floats, Ints
+from modstat.arrays import Alternative, Floats, Ints
+from modstat.data.types import Data, Labels, MissingSamples, Sheet
 from modstat.errors import check_choice, check_flags
-from modstat.groups.grouping import all_groups, two_groups
-from modstat.groups.moments import Moments
+from modstat.groups.grouping import all_groups, status_of, two_groups
+from modstat.groups.summaries import Moments
 from modstat.history import recorded
 from modstat.numerics.tails import (
     ALTERNATIVES,
@@ -45,13 +45,13 @@ def _welch_f(moments: Moments) -> tuple[Floats, Floats, Ints]:
 
 @recorded("result")
 def oneway_f(
-    data: Any,
-    groups: Any,
+    data: Data,
+    groups: Labels,
     *,
     equal_var: bool = True,
-    samples: pd.DataFrame | None = None,
+    samples: Sheet | None = None,
     layer: str | None = None,
-    missing_samples: str = "error",
+    missing_samples: MissingSamples = "error",
     check_scale: bool = True,
 ) -> Result:
     """One-way analysis of variance: do any of k groups differ in their means?
@@ -80,25 +80,23 @@ def oneway_f(
         grouping.require_replicates()
     else:
         grouping.require_samples(2, "Welch's test", "equal_var=True, or ms.lm")
-    layout = grouping.layout
-    df_numerator = layout.n_groups - 1.0
+    df_numerator = grouping.layout.n_groups - 1.0
 
-    def test(block: Floats) -> tuple[Any, ...]:
-        moments = Moments.of(block, layout)
+    def test(moments: Moments) -> tuple[Any, ...]:
         f, df, problems = (_pooled_f if equal_var else _welch_f)(moments)
         return f, df, problems, moments.mean, f_p_value(f, df_numerator, df)
 
-    f, df, problems, mean, p_value = grouping.map(test)
+    ((factor, (f, df, problems, mean, p_value)),) = grouping.run(test)
     comparison = Comparison.of_f(
-        name=grouping.factor.name,
-        status=grouping.status(problems),
+        name=factor.name,
+        status=status_of(problems, factor),
         mean=mean,
         statistic=f,
         df=df,
         df_numerator=df_numerator,
         p_value=p_value,
     )
-    return grouping.result("One-way F" if equal_var else "Welch's one-way F", comparison)
+    return grouping.result("One-way F" if equal_var else "Welch's one-way F", [comparison])
 
 
 def _ratio_log_p(ratio: Floats, df: Floats, reference_df: Floats, alternative: str) -> Floats:
@@ -132,15 +130,15 @@ def _ratio_interval(
 
 @recorded("result")
 def variance_f(
-    data: Any,
-    groups: Any,
+    data: Data,
+    groups: Labels,
     level: Hashable = None,
     reference: Hashable = None,
     *,
-    alternative: str = "two-sided",
-    samples: pd.DataFrame | None = None,
+    alternative: Alternative = "two-sided",
+    samples: Sheet | None = None,
     layer: str | None = None,
-    missing_samples: str = "error",
+    missing_samples: MissingSamples = "error",
     check_scale: bool = True,
 ) -> Result:
     """The F test of two variances, for normal data. Arguments are as for `welch_t`.
@@ -163,26 +161,26 @@ def variance_f(
         data, groups, level, reference, samples, layer, missing_samples, check_scale
     )
     grouping.require_samples(2, "A test of variances", "more replicates")
-    layout = grouping.layout
 
-    def test(block: Floats) -> tuple[Any, ...]:
-        moments = Moments.of(block, layout)
+    def test(moments: Moments) -> tuple[Any, ...]:
         variances, (reference_df, df) = moments.variances, moments.counts - 1
         ratio = variances[1] / variances[0]
         p_value = np.exp(_ratio_log_p(ratio, df, reference_df, alternative))
         return ratio, df, reference_df, p_value, moments.mean, _separate_variance_problems(moments)
 
-    ratio, df, reference_df, p_value, mean, problems = grouping.map(test)
-    comparison = Comparison(
-        name=grouping.direction("/"),
-        status=grouping.status(problems),
-        mean=mean,
-        kind="F",
-        statistic=ratio,
-        df=reference_df,
-        extra={"df_numerator": df},
-        p_value=p_value,
-        log_p_value=partial(_ratio_log_p, ratio, df, reference_df, alternative),
-        interval=partial(_ratio_interval, ratio, df, reference_df, alternative),
-    )
-    return grouping.result("Variance F", comparison, alternative)
+    parts = [
+        Comparison(
+            name=factor.direction("/"),
+            status=status_of(problems, factor),
+            mean=mean,
+            kind="F",
+            statistic=ratio,
+            df=reference_df,
+            extra={"df_numerator": df},
+            p_value=p_value,
+            log_p_value=partial(_ratio_log_p, ratio, df, reference_df, alternative),
+            interval=partial(_ratio_interval, ratio, df, reference_df, alternative),
+        )
+        for factor, (ratio, df, reference_df, p_value, mean, problems) in grouping.run(test)
+    ]
+    return grouping.result("Variance F", parts, alternative)

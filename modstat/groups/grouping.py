@@ -1,12 +1,11 @@
 """Which samples a group test compares."""
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
-import pandas as pd
 
 from modstat.arrays import Floats, Ints
 from modstat.data.blocks import map_blocks
@@ -15,50 +14,44 @@ from modstat.data.intake import as_dataset
 from modstat.data.labels import Factor, sample_factor
 from modstat.data.runner import default_block_rows
 from modstat.data.scale import check_testable
+from modstat.data.types import Data, Labels, MissingSamples, Sheet
 from modstat.errors import ModstatError, listing
+from modstat.groups.summaries import PROBLEMS, Layout, Moments, RankSums, nonzero_entries
 from modstat.results import display, status
 from modstat.results.comparison import LOG2_FOLD_CHANGE, Comparison
 from modstat.results.observed import count_observed
 from modstat.results.result import Result
 from modstat.results.status import Status
 
-# A gene's problem, as a code. Those from ABSENT on name the group that it is absent in.
-OK, ALL_MISSING, CONSTANT, TOO_FEW, NO_VARIANCE, NO_MAD, ABSENT = np.arange(7, dtype=np.int32)
-_PROBLEMS = (
-    status.OK,
-    status.ALL_MISSING,
-    status.CONSTANT,
-    status.TOO_FEW,
-    status.NO_VARIANCE,
-    "MAD of zero",
-)
-
-
-@dataclass(frozen=True, eq=False)
-class Layout:
-    """Each sample's group, -1 for none, in the forms that kernels take."""
-
-    codes: Ints
-    n_groups: int
-
-    @classmethod
-    def single(cls, n_samples: int) -> "Layout":
-        return cls(np.zeros(n_samples, dtype=np.intp), 1)
-
-    @cached_property
-    def members(self) -> list[Ints]:
-        return [np.flatnonzero(self.codes == code) for code in range(self.n_groups)]
-
-    @cached_property
-    def columns_and_bounds(self) -> tuple[Ints, Ints]:
-        """Unsigned, which spares numba a test for negative indices in the inner loop."""
-        bounds = np.cumsum([0, *map(len, self.members)], dtype=np.uint64)
-        return np.concatenate(self.members).astype(np.uint64), bounds
+# As a reference, it stands for all other groups, unless one of them has this name.
+REST = "rest"
+# Arrays whose last axis is the genes.
+Found = TypeVar("Found", bound=tuple[Any, ...])
 
 
 def _noting_gaps(summarise: Callable[[Floats], Any], block: Floats) -> tuple[np.ndarray, ...]:
     """The largest value is NaN if any is, and costs least to find."""
     return *summarise(block), np.full(len(block), np.isnan(block.max()))
+
+
+def _on_block(test: Callable[..., Found], layout: Layout, ranked: bool, block: Floats) -> Found:
+    moments = Moments.of(block, layout)
+    if not ranked:
+        return test(moments)
+    return test(moments, RankSums.of(nonzero_entries(block, layout.codes), moments.counts))
+
+
+def _parts(moments: Moments, ranks: RankSums | None = None) -> tuple[Floats, ...]:
+    return *moments.parts(), *(ranks or ())
+
+
+def _against_rest(factor: Factor, code: int) -> Factor:
+    codes = np.where(factor.codes < 0, -1, factor.codes == code).astype(np.int8)
+    return Factor(factor.name, (REST, factor.levels[code]), codes)
+
+
+def status_of(problems: Ints, factor: Factor) -> Status:
+    return Status.of_codes(problems, (*PROBLEMS, *map(status.absent_in, factor.levels)))
 
 
 @dataclass(eq=False)
@@ -67,12 +60,21 @@ class Grouping:
 
     data: Dataset
     factor: Factor
+    # Whether each group is compared with all others together.
+    each_against_rest: bool = False
     # Found by `map`.
     has_gaps: bool = False
 
     @cached_property
     def layout(self) -> Layout:
         return Layout(self.factor.codes.astype(np.intp), len(self.factor.levels))
+
+    @cached_property
+    def compared(self) -> list[Factor]:
+        """The groups of each comparison."""
+        if not self.each_against_rest:
+            return [self.factor]
+        return [_against_rest(self.factor, code) for code in range(len(self.factor.levels))]
 
     def map(self, summarise: Callable[[Floats], tuple[Any, ...]]) -> tuple[Any, ...]:
         """Join each block's summaries, whose last axis is the genes."""
@@ -83,15 +85,33 @@ class Grouping:
         self.has_gaps = bool(gaps.any())
         return tuple(summary)
 
-    def direction(self, operator: str = "-") -> str:
-        return self.factor.direction(operator)
+    def run(
+        self, test: Callable[..., tuple[Any, ...]], ranked: bool = False
+    ) -> list[tuple[Factor, tuple[Any, ...]]]:
+        """Each comparison's groups and its `test(moments)`, or `test(moments, rank sums)`.
 
-    def status(self, problems: Ints) -> Status:
-        return Status.of_codes(problems, (*_PROBLEMS, *map(status.absent_in, self.factor.levels)))
+        The matrix is read once, however many comparisons there are.
+        """
+        with np.errstate(all="ignore"):
+            if moments := Moments.of_sparse(self.data, self.layout):
+                ranks = (
+                    [RankSums.of_sparse(self.data, self.layout, moments.counts)] if ranked else []
+                )
+            elif not self.each_against_rest:
+                return [(self.factor, self.map(partial(_on_block, test, self.layout, ranked)))]
+            else:
+                parts = self.map(partial(_on_block, _parts, self.layout, ranked))
+                moments, ranks = Moments(*parts[:4]), [RankSums(*parts[4:])] if ranked else []
+            if not self.each_against_rest:
+                return [(self.factor, test(moments, *ranks))]
+            found = map(test, moments.against_rest(), *(part.against_rest() for part in ranks))
+            return list(zip(self.compared, found, strict=True))
 
     def require_samples(self, fewest: int, test: str, instead: str) -> None:
+        """Among many groups, a small one gets a status and does not hold up the others."""
         sizes = zip(self.factor.levels, self.factor.sizes, strict=True)
-        if small := [level for level, size in sizes if size < fewest]:
+        small = [level for level, size in sizes if size < fewest]
+        if small and (not self.each_against_rest or len(small) == len(self.factor.levels)):
             raise ModstatError(
                 f"{test} needs at least {fewest} samples in each group, and {self.factor.name!r} "
                 f"has fewer in {listing(small)}. Use {instead}."
@@ -104,17 +124,29 @@ class Grouping:
                 "degrees of freedom to estimate a variance. Add replicates, or merge groups."
             )
 
+    def require_one_comparison(self, test: str) -> None:
+        if self.each_against_rest:
+            raise ModstatError(
+                f"{test} compares one group with the rest at a time. Name it with level=, or use "
+                "ms.mann_whitney or ms.welch_t, which compare them all in one pass."
+            )
+
     def result(
-        self, method: str, comparison: Comparison, alternative: str = "two-sided", **fields: Any
+        self,
+        method: str,
+        parts: Sequence[Comparison],
+        alternative: str = "two-sided",
+        **fields: Any,
     ) -> Result:
         sizes = self.factor.sizes_by_level
-        if self.data.record.is_log2 and comparison.effect is not None and len(sizes) > 1:
-            comparison = replace(comparison, unit=LOG2_FOLD_CHANGE)
+        if self.data.record.is_log2 and parts[0].effect is not None and len(sizes) > 1:
+            parts = [replace(part, unit=LOG2_FOLD_CHANGE) for part in parts]
         if self.has_gaps:
-            comparison = replace(comparison, observed=count_observed(self.data, [self.factor])[0])
+            counted = zip(parts, count_observed(self.data, self.compared), strict=True)
+            parts = [replace(part, observed=observed) for part, observed in counted]
         return Result(
             method=display.sided(method, alternative),
-            parts=(comparison,),
+            parts=tuple(parts),
             genes=self.data.genes,
             data=self.data,
             groups=self.factor,
@@ -124,36 +156,50 @@ class Grouping:
         )
 
 
+def _labelled(
+    data: Data,
+    groups: Labels,
+    samples: Sheet | None,
+    layer: str | None,
+    missing_samples: MissingSamples,
+    check_scale: bool,
+) -> tuple[Dataset, Factor]:
+    dataset = as_dataset(data, samples, layer, missing_samples)
+    check_testable(dataset, check_scale, allow_cells=True)
+    return dataset, sample_factor(dataset, groups, "groups", missing_samples)
+
+
 def two_groups(
-    data: Any,
-    groups: Any,
+    data: Data,
+    groups: Labels,
     level: Hashable,
     reference: Hashable,
-    samples: pd.DataFrame | None,
+    samples: Sheet | None,
     layer: str | None,
-    missing_samples: str,
+    missing_samples: MissingSamples,
     check_scale: bool,
 ) -> Grouping:
-    data = as_dataset(data, samples, layer, missing_samples)
-    check_testable(data, check_scale, allow_cells=True)
-    factor = sample_factor(data, groups, "groups", missing_samples)
-    return Grouping(data, factor.two_levels(level, reference))
+    dataset, factor = _labelled(data, groups, samples, layer, missing_samples, check_scale)
+    is_rest = isinstance(reference, str) and reference == REST and REST not in factor.levels
+    if not is_rest or len(factor.levels) < 2:
+        return Grouping(dataset, factor.two_levels(level, None if is_rest else reference))
+    if level is None:
+        return Grouping(dataset, factor, each_against_rest=True)
+    return Grouping(dataset, _against_rest(factor, factor.find(level)))
 
 
 def all_groups(
-    data: Any,
-    groups: Any,
-    samples: pd.DataFrame | None,
+    data: Data,
+    groups: Labels,
+    samples: Sheet | None,
     layer: str | None,
-    missing_samples: str,
+    missing_samples: MissingSamples,
     check_scale: bool,
 ) -> Grouping:
-    data = as_dataset(data, samples, layer, missing_samples)
-    check_testable(data, check_scale, allow_cells=True)
-    factor = sample_factor(data, groups, "groups", missing_samples)
+    dataset, factor = _labelled(data, groups, samples, layer, missing_samples, check_scale)
     if len(factor.levels) < 2:
         raise ModstatError(
             f"This test compares groups, but {factor.name!r} has only "
             f"{listing(factor.levels) or 'missing values'}. Check the labels."
         )
-    return Grouping(data, factor)
+    return Grouping(dataset, factor)

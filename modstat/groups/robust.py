@@ -6,14 +6,14 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
-from modstat.arrays import Floats
+from modstat.arrays import Alternative, Floats
 from modstat.data.matrix import as_block
+from modstat.data.types import Data, Labels, MissingSamples, Sheet
 from modstat.errors import check_choice
-from modstat.groups.grouping import NO_MAD, OK, Layout, two_groups
-from modstat.groups.moments import Moments
-from modstat.kernels.medians import median_and_mad
+from modstat.groups.grouping import status_of, two_groups
+from modstat.groups.summaries import NO_MAD, OK, Layout, Moments
+from modstat.kernels.groups import median_and_mad
 from modstat.models.shape_tests import shape_t_comparison
 from modstat.numerics import median_null, tails
 from modstat.numerics.priors.ratio import GroupSquares
@@ -37,22 +37,23 @@ def _summarise(block: Floats, layout: Layout) -> tuple[Any, ...]:
 
 
 def robust_t(
-    data: Any,
-    groups: Any,
+    data: Data,
+    groups: Labels,
     level: Hashable = None,
     reference: Hashable = None,
     *,
-    alternative: str = "two-sided",
-    samples: pd.DataFrame | None = None,
+    alternative: Alternative = "two-sided",
+    samples: Sheet | None = None,
     layer: str | None = None,
-    missing_samples: str = "error",
+    missing_samples: MissingSamples = "error",
     check_scale: bool = True,
 ) -> Result:
     """Welch's test with medians for means and MADs for standard deviations, to resist outliers.
 
     The statistic is (m₁ − m₀)/√(MAD₁²/n₁ + MAD₀²/n₀), with each MAD scaled by 1.4826. It does
-    not follow Student's t: the p-value and interval come from its own null distribution on
-    normal data, and ``df`` is what the two MADs are worth. Groups need 3 samples each.
+    not follow Student's t. The p-value and interval come from the laws of the median and the MAD
+    of normal data, with a prior on the ratio of the groups' variances that is fitted to all genes.
+    ``df`` is what the two MADs are worth. Groups need 3 samples each.
     Arguments are as for `welch_t`.
 
     References
@@ -70,6 +71,7 @@ def robust_t(
     grouping = two_groups(
         data, groups, level, reference, samples, layer, missing_samples, check_scale
     )
+    grouping.require_one_comparison("robust_t")
     grouping.require_samples(median_null.FEWEST_SAMPLES, "The median/MAD test", "ms.moderated_t")
     effect, squared_mads, counts, mean, problems = grouping.map(
         partial(_summarise, layout=grouping.layout)
@@ -81,13 +83,13 @@ def robust_t(
         grid, profile = squares.profile()
         posterior = squares.ratio_prior(grid).posterior(profile)
         comparison = shape_t_comparison(
-            grouping.direction(),
+            grouping.factor.direction(),
             effect[:, None],
             median_variances.T @ np.array([np.exp(grid), np.ones_like(grid)]),
             posterior,
             mean=mean,
-            status=grouping.status(problems),
+            status=status_of(problems, grouping.factor),
             alternative=alternative,
         )
         comparison = replace(comparison, effect=effect, se=se, statistic=effect / se)
-    return grouping.result("Median/MAD t", comparison, alternative)
+    return grouping.result("Median/MAD t", [comparison], alternative)

@@ -5,13 +5,14 @@ from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
-import pandas as pd
 
-from modstat.arrays import Floats, Ints
+from modstat.arrays import Alternative, Floats, Ints
+from modstat.data.labels import Factor
+from modstat.data.types import Data, Labels, MissingSamples, Sheet
 from modstat.errors import check_choice
 from modstat.groups.differences import Differences, Differencing, against_value, within_pairs
-from modstat.groups.grouping import Grouping, Layout, two_groups
-from modstat.groups.moments import Moments
+from modstat.groups.grouping import Grouping, status_of, two_groups
+from modstat.groups.summaries import Moments
 from modstat.history import recorded
 from modstat.numerics.tails import ALTERNATIVES, satterthwaite_df, t_p_value
 from modstat.results.comparison import Comparison
@@ -26,22 +27,20 @@ class _Estimate(NamedTuple):
     problems: Ints
 
 
-def _welch(block: Floats, layout: Layout) -> _Estimate:
-    moments = Moments.of(block, layout)
+def _welch(moments: Moments) -> _Estimate:
     errors = moments.variances / moments.counts
     df = satterthwaite_df(errors, moments.counts - 1)
     problems = moments.problems(moments.counts.min(axis=0) < 2, moments.within_squares == 0)
     return _Estimate(moments.difference, np.sqrt(errors.sum(axis=0)), df, moments.mean, problems)
 
 
-def _pooled(block: Floats, layout: Layout) -> _Estimate:
-    moments = Moments.of(block, layout)
+def _pooled(moments: Moments) -> _Estimate:
     se = np.sqrt(moments.pooled_variance * (1 / moments.counts).sum(axis=0))
     problems = moments.pooled_problems()
     return _Estimate(moments.difference, se, moments.residual_df, moments.mean, problems)
 
 
-def _mean_difference(block: Floats, differences_of: Callable[[Floats], Differences]) -> _Estimate:
+def _mean_difference(differences_of: Callable[[Floats], Differences], block: Floats) -> _Estimate:
     differences = differences_of(block)
     moments = differences.moments
     se = np.sqrt(moments.pooled_variance / moments.total)
@@ -49,24 +48,17 @@ def _mean_difference(block: Floats, differences_of: Callable[[Floats], Differenc
     return _Estimate(moments.mean, se, moments.residual_df, differences.mean, problems)
 
 
-def _t_test(
-    method: str,
-    name: str,
-    grouping: Grouping,
-    estimate: Callable[[Floats], _Estimate],
-    alternative: str,
-) -> Result:
-    check_choice("alternative", alternative, ALTERNATIVES)
+def _tested(estimate: Callable[[Any], _Estimate], alternative: str, given: Any) -> tuple[Any, ...]:
+    found = estimate(given)
+    t = found.effect / found.se
+    return *found, t, t_p_value(t, found.df, alternative)
 
-    def test(block: Floats) -> tuple[Any, ...]:
-        found = estimate(block)
-        t = found.effect / found.se
-        return *found, t, t_p_value(t, found.df, alternative)
 
-    effect, se, df, mean, problems, t, p_value = grouping.map(test)
-    comparison = Comparison.of_t(
+def _comparison(name: str, groups: Factor, found: tuple[Any, ...], alternative: str) -> Comparison:
+    effect, se, df, mean, problems, t, p_value = found
+    return Comparison.of_t(
         name=name,
-        status=grouping.status(problems),
+        status=status_of(problems, groups),
         mean=mean,
         effect=effect,
         se=se,
@@ -75,31 +67,45 @@ def _t_test(
         p_value=p_value,
         alternative=alternative,
     )
-    return grouping.result(method, comparison, alternative)
+
+
+def _two_group_test(
+    method: str, grouping: Grouping, estimate: Callable[[Moments], _Estimate], alternative: str
+) -> Result:
+    check_choice("alternative", alternative, ALTERNATIVES)
+    parts = [
+        _comparison(groups.direction(), groups, found, alternative)
+        for groups, found in grouping.run(partial(_tested, estimate, alternative))
+    ]
+    return grouping.result(method, parts, alternative)
 
 
 def _difference_test(method: str, differencing: Differencing, alternative: str) -> Result:
-    estimate = partial(_mean_difference, differences_of=differencing.of)
-    return _t_test(method, differencing.name, differencing.grouping, estimate, alternative)
+    check_choice("alternative", alternative, ALTERNATIVES)
+    grouping, estimate = differencing.grouping, partial(_mean_difference, differencing.of)
+    found = grouping.map(partial(_tested, estimate, alternative))
+    part = _comparison(differencing.name, grouping.factor, found, alternative)
+    return grouping.result(method, [part], alternative)
 
 
 @recorded("result")
 def welch_t(
-    data: Any,
-    groups: Any,
+    data: Data,
+    groups: Labels,
     level: Hashable = None,
     reference: Hashable = None,
     *,
-    alternative: str = "two-sided",
-    samples: pd.DataFrame | None = None,
+    alternative: Alternative = "two-sided",
+    samples: Sheet | None = None,
     layer: str | None = None,
-    missing_samples: str = "error",
+    missing_samples: MissingSamples = "error",
     check_scale: bool = True,
 ) -> Result:
     """Welch's t test of two groups, which need not have equal variances.
 
     t = (x̄₁ − x̄₀)/√(v₁ + v₀) with v = s²/n, on (v₁ + v₀)²/Σ v²/(n − 1) degrees of freedom. Each
-    gene uses its observed samples.
+    gene uses its observed samples. With under about 10 samples in a group its smallest p-values
+    are unreliable: use `moderated_t`, which also allows for unequal variances.
 
     Parameters
     ----------
@@ -111,6 +117,8 @@ def welch_t(
     level, reference
         The effect is `level` minus `reference`. With two groups the reference defaults to the
         first category, or else to the first label sorted without regard to case.
+        ``reference="rest"`` is all other samples; without `level`, each group in turn is compared
+        with the rest.
     alternative
         ``"two-sided"``; ``"greater"`` or ``"less"`` asks whether `level` lies above or below.
     samples
@@ -136,21 +144,20 @@ def welch_t(
         data, groups, level, reference, samples, layer, missing_samples, check_scale
     )
     grouping.require_samples(2, "Welch's test", "ms.moderated_t or ms.student_t")
-    estimate = partial(_welch, layout=grouping.layout)
-    return _t_test("Welch t", grouping.direction(), grouping, estimate, alternative)
+    return _two_group_test("Welch t", grouping, _welch, alternative)
 
 
 @recorded("result")
 def student_t(
-    data: Any,
-    groups: Any,
+    data: Data,
+    groups: Labels,
     level: Hashable = None,
     reference: Hashable = None,
     *,
-    alternative: str = "two-sided",
-    samples: pd.DataFrame | None = None,
+    alternative: Alternative = "two-sided",
+    samples: Sheet | None = None,
     layer: str | None = None,
-    missing_samples: str = "error",
+    missing_samples: MissingSamples = "error",
     check_scale: bool = True,
 ) -> Result:
     """Student's t test of two groups with a common variance. Arguments are as for `welch_t`.
@@ -170,22 +177,21 @@ def student_t(
         data, groups, level, reference, samples, layer, missing_samples, check_scale
     )
     grouping.require_replicates()
-    estimate = partial(_pooled, layout=grouping.layout)
-    return _t_test("Student t", grouping.direction(), grouping, estimate, alternative)
+    return _two_group_test("Student t", grouping, _pooled, alternative)
 
 
 @recorded("result")
 def paired_t(
-    data: Any,
-    groups: Any,
+    data: Data,
+    groups: Labels,
     level: Hashable = None,
     reference: Hashable = None,
     *,
-    pairs: Any = None,
-    alternative: str = "two-sided",
-    samples: pd.DataFrame | None = None,
+    pairs: Labels | None = None,
+    alternative: Alternative = "two-sided",
+    samples: Sheet | None = None,
     layer: str | None = None,
-    missing_samples: str = "error",
+    missing_samples: MissingSamples = "error",
     check_scale: bool = True,
 ) -> Result:
     """The paired t test: `one_sample_t` of each pair's level minus its reference.
@@ -216,10 +222,10 @@ def paired_t(
 
 @recorded("result")
 def one_sample_t(
-    data: Any,
+    data: Data,
     mu: float = 0.0,
     *,
-    alternative: str = "two-sided",
+    alternative: Alternative = "two-sided",
     layer: str | None = None,
     check_scale: bool = True,
 ) -> Result:

@@ -25,7 +25,7 @@ from modstat.models.moderated import Moderation, f_comparison, of_genes, t_compa
 from modstat.models.shape_tests import shape_f_comparison, shape_t_comparison
 from modstat.models.unequal_variances import TwoVariances
 from modstat.numerics.heavy_tails import tail_excess
-from modstat.numerics.priors.ratio import GroupSquares
+from modstat.numerics.priors.ratio import LEAST_DF, GroupSquares
 from modstat.numerics.priors.shape import (
     FEWEST_GENES,
     FITTED_GENES,
@@ -37,7 +37,7 @@ from modstat.results import display, status
 from modstat.results.comparison import Comparison
 from modstat.results.status import Status
 
-LinearMethod: TypeAlias = Literal["auto", "limma"]
+LinearMethod: TypeAlias = Literal["calibrated", "limma"]
 # `read(summarise, genes, df)` joins `summarise(residuals, weights or None, df)` over blocks of the
 # genes at these positions, or of all.
 Reader: TypeAlias = Callable[[Callable[..., Any], Ints | None, Floats], Any]
@@ -171,7 +171,9 @@ def _named_groups(influence: Influence, groups: Factor | None) -> TwoVariances:
             "covariate. Leave it out."
         )
     two = TwoVariances(influence, groups.codes == 1, groups.codes == 0)
-    if lone := [level for level, df in zip(groups.levels, two.df[::-1], strict=True) if df < 1e-6]:
+    if lone := [
+        level for level, df in zip(groups.levels, two.df[::-1], strict=True) if df < LEAST_DF
+    ]:
         raise ModstatError(
             f"equal_var=False needs replicates in both groups, and {groups.name!r} has none in "
             f"{listing(lone)}. Leave it out, to pool the variances."
@@ -208,13 +210,14 @@ def checked_comparison(
 
     faults: dict[str, str] = {}
     two, inverse_df = TwoVariances(influence, influence.heavy, ~influence.heavy), 0.0
-    if checks_variances and two.df.min() > 0.9:
+    if checks_variances and two.df.min() > LEAST_DF:
         harm = two.harm(GroupSquares(*test.summaries(two.summarise, np.sort(genes))[:2]))
         if harm.inflation > TOLERATED and harm.is_certain:
             ratios = " to ".join(dict.fromkeys([f"{harm.low:.2g}", f"{harm.high:.2g}"]))
             faults["unequal variances"] = (
-                f"the {two.first.sum()} samples that weigh most have {ratios} times the SD of the "
-                f"rest, which gives limma's test {harm.inflation:,.1f} times its error rate"
+                f"the question rests most on {two.first.sum()} of the samples, with {ratios} times "
+                f"the SD of the rest, which gives limma's test {harm.inflation:,.1f} times its "
+                "error rate"
             )
     if influence.needs_normal_errors:
         # Read in the data's order, and shuffled in one that does not depend on it.
@@ -228,7 +231,7 @@ def checked_comparison(
         if excess.inflation > TOLERATED and excess.is_certain:
             inverse_df = excess.inverse_df
             faults["heavy tails"] = (
-                "the question rests on few samples, and outlying values give limma's test "
+                "outlying values in the few samples that weigh most give limma's test "
                 f"{excess.inflation:,.1f} times its error rate in the far tail"
             )
     if not faults:

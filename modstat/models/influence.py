@@ -19,12 +19,13 @@ _EVEN_CONCENTRATION, _ROBUST_CONCENTRATION = 1.1, 1.7
 _MANY_SAMPLES = 200
 
 
-def _upper_cluster(values: Floats) -> Mask:
-    """The split in two with the largest sum of squares between the parts."""
-    ordered, n = np.sort(values - values.mean()), len(values)
-    below = np.arange(1, n)
-    split = np.argmax(np.square(np.cumsum(ordered[:-1])) / (below * (n - below)))
-    return values - values.mean() > ordered[split : split + 2].mean()
+def _two_clusters(values: Floats) -> tuple[float, Mask]:
+    """The split in two that explains the largest share of the squares: that, and the upper part."""
+    centred, n = values - values.mean(), len(values)
+    ordered, below = np.sort(centred), np.arange(1, n)
+    between = np.square(np.cumsum(ordered[:-1])) * n / (below * (n - below))
+    split = np.argmax(between)
+    return between[split] / (centred @ centred), centred > ordered[split : split + 2].mean()
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,10 +64,13 @@ class Influence:
 
     @cached_property
     def heavy(self) -> Mask:
-        """The samples that weigh most: of two groups, the smaller."""
+        """The samples that weigh most, such as the smaller group or a covariate's far point."""
         if self.is_joint:
-            return _upper_cluster(np.sqrt(self.shares))
-        upper = _upper_cluster(self.weights[:, 0])
+            return _two_clusters(np.sqrt(self.shares))[1]
+        by_side, upper = _two_clusters(self.weights[:, 0])
+        by_size, largest = _two_clusters(self.shares)
+        if by_size > by_side:
+            return largest
         return upper if 2 * upper.sum() <= len(upper) else ~upper
 
     @property

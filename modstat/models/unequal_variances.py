@@ -9,7 +9,7 @@ from scipy import special
 
 from modstat.arrays import Floats, Mask
 from modstat.models.influence import Influence
-from modstat.numerics.priors.ratio import GroupSquares
+from modstat.numerics.priors.ratio import LEAST_DF, GroupSquares
 
 # About where a list at FDR 5% ends when a tenth of the genes change.
 LEVEL = 0.005
@@ -97,6 +97,6 @@ class TwoVariances:
         def leak(members: Mask, df: float) -> float:
             rows = self.influence.basis[members]
             inner = rows.T @ rows
-            return float(np.clip((np.trace(inner) - np.vdot(inner, inner)) / df, 0, 0.5))
+            return float(np.clip((np.trace(inner) - np.vdot(inner, inner)) / df, 0, 1 - LEAST_DF))
 
         return leak(self.first, self.df[0]), leak(self.second, self.df[1])

@@ -20,13 +20,9 @@ from modstat.data.matrix import as_block
 from modstat.data.scale import check_logged
 from modstat.data.types import Data, Selector
 from modstat.errors import ModstatError, check_count, check_flags, listing
-from modstat.kernels.quantiles import (
-    add_quantiles,
-    assign_quantiles,
-    tag_with_positions,
-    untag_and_mend,
-)
+from modstat.kernels.quantiles import add_quantiles, assign_quantiles
 from modstat.numerics.lowess import lowess
+from modstat.numerics.ordering import LAST, sorted_with_order
 from modstat.numerics.quantiles import row_medians
 from modstat.prepare.counts import MIN_GENES
 
@@ -248,7 +244,7 @@ def _missing_last(block: Floats) -> tuple[Floats, Ints]:
     missing = np.isnan(block)
     if not missing.any():
         return block, np.full(len(block), block.shape[1])
-    filled = as_block(np.where(missing, np.finfo(np.float64).max, block))
+    filled = as_block(np.where(missing, LAST, block))
     return filled, block.shape[1] - np.count_nonzero(missing, axis=1)
 
 
@@ -260,20 +256,10 @@ def _quantile_sums(block: Floats) -> tuple[Floats, Ints]:
     return total, np.array([np.count_nonzero(counts), counts.sum()])
 
 
-def _sorted_with_order(values: Floats) -> tuple[Floats, Ints]:
-    mask = (1 << values.shape[1].bit_length()) - 1
-    order, ascending = np.empty(values.shape, np.int64), np.empty(values.shape)
-    tag_with_positions(values.view(np.int64), mask, order)
-    order.view(np.float64).sort(axis=1)
-    if untag_and_mend(values, mask, order, ascending):
-        return ascending, order
-    return np.sort(values, axis=1), np.argsort(values, axis=1)
-
-
 def _with_quantiles(block: Floats, target: Floats) -> Floats:
     values, counts = _missing_last(block)
     out = np.empty(block.shape)
-    assign_quantiles(*_sorted_with_order(values), counts, target, out)
+    assign_quantiles(*sorted_with_order(values), counts, target, out)
     return out
 
 

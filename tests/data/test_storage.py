@@ -45,6 +45,11 @@ def logged(data):
 METHODS = {
     "welch_t": lambda data: ms.welch_t(data, "group", check_scale=False),
     "mann_whitney": lambda data: ms.mann_whitney(data, "group", check_scale=False),
+    "markers": lambda data: ms.mann_whitney(data, "subject", reference="rest", check_scale=False),
+    "unbalanced": lambda data: ms.voom(data, np.c_[np.ones(12), np.arange(12) < 3]).contrast(
+        [0, 1]
+    ),
+    "unequal": lambda data: ms.moderated_t(logged(data), "subject", "p", "rest", equal_var=False),
     "paired_t": lambda data: ms.paired_t(data, "group", pairs="subject", check_scale=False),
     "robust_t": lambda data: ms.robust_t(data, "group", check_scale=False),
     "moderated_t": lambda data: ms.moderated_t(ms.quantile_normalise(logged(data)), "group"),

@@ -187,7 +187,7 @@ def test_options_that_a_question_cannot_take(study):
     for ask, message in [
         (lambda: fit.test("treatment", threshold=1), "joint"),
         (lambda: fit.compare("treatment", threshold=-1), "0 or more"),
-        (lambda: fit.compare("treatment", method="lrt"), "Use one of 'auto', 'limma'"),
+        (lambda: fit.compare("treatment", method="lrt"), "Use one of 'calibrated', 'limma'"),
         (lambda: fit.test("treatment").decide(), "joint"),
         (lambda: fit.compare("treatment", threshold=1).decide("nestedF"), "separate"),
     ]:

@@ -41,7 +41,9 @@ def test_normal_data_keep_limmas_numbers(sizes, n_genes):
 
 
 def test_golub_keeps_limmas_numbers(golub):
-    default, limma = (ms.moderated_t(golub, "group", method=name) for name in ("auto", "limma"))
+    default, limma = (
+        ms.moderated_t(golub, "group", method=name) for name in ("calibrated", "limma")
+    )
     pd.testing.assert_frame_equal(default.table, limma.table)
     assert default.method == "Moderated t"
 
@@ -58,7 +60,7 @@ def test_a_noisier_small_group_gets_its_own_variance():
     values, sheet = simulate((20, 5), (1, 3), 20_000)
     result = ms.moderated_t(values, sheet["group"])
     assert result.method == UNEQUAL
-    assert "the 5 samples that weigh most have 3 times the SD" in " ".join(repr(result).split())
+    assert "5 of the samples, with 3 times the SD" in " ".join(repr(result).split())
     assert 0.8 < error_rate(result) < 1.2
     for options in ({"method": "limma"}, {"equal_var": True}):
         assert error_rate(ms.moderated_t(values, sheet["group"], **options)) > 10
@@ -99,6 +101,14 @@ def test_heavy_tails_with_a_far_point():
         < 1.5
         < error_rate(fit.compare("z", method="limma"), 0.001)
     )
+
+
+def test_a_far_point_that_is_noisier_in_every_gene():
+    values, sheet = simulate((1, 29), (2, 1), 20_000)
+    sheet.loc[0, "z"] = 6
+    fit = ms.lm(values, "~ z", sheet)
+    assert 0.6 < error_rate(fit.compare("z")) < 1.2
+    assert error_rate(fit.compare("z", method="limma")) > 4
 
 
 @settings(max_examples=12, deadline=None, derandomize=True)

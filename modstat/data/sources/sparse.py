@@ -16,7 +16,7 @@ _CHECKED_ENTRIES = 1 << 21
 _WIDEST_TILE = np.iinfo(np.uint16).max
 
 
-class _SparseRows(Source):
+class SparseRows(Source):
     """Compressed rows, for each tile of `tile_width` columns."""
 
     def __init__(
@@ -51,10 +51,10 @@ def _largest(values: np.ndarray) -> float:
     return float(np.nanmax(found))
 
 
-def _by_rows(matrix: Any, bound: float) -> _SparseRows:
+def _by_rows(matrix: Any, bound: float) -> SparseRows:
     if matrix.format == "csr":
         starts = matrix.indptr[None]
-        return _SparseRows(matrix.shape, matrix.data, matrix.indices, starts, 0, bound)
+        return SparseRows(matrix.shape, matrix.data, matrix.indices, starts, 0, bound)
     n_rows, n_columns = matrix.shape
     # A tile's table of row starts must stay small beside its entries.
     entries = max(_TILE_ENTRIES, 16 * n_rows)
@@ -70,7 +70,7 @@ def _by_rows(matrix: Any, bound: float) -> _SparseRows:
         )
 
     run_in_order(regroup, firsts, lambda *_: None, label="Reordering")
-    return _SparseRows(matrix.shape, values, columns, row_starts, width, bound)
+    return SparseRows(matrix.shape, values, columns, row_starts, width, bound)
 
 
 class SparseSource(Source):

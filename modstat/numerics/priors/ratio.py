@@ -9,6 +9,8 @@ from modstat.arrays import Floats
 from modstat.numerics.priors.moments import log_bias, log_spread, per_distinct
 from modstat.numerics.priors.shape import FEWEST_GENES, Profile, ShapePrior, narrowest, shape_grid
 
+# A sample with more leverage than this leaves has no residual to speak of.
+LEAST_DF = 0.05
 # How far the grid reaches from the typical θ: to SDs 20 times apart.
 _REACH = 6.0
 # Few genes get a flat prior, under which the grid has to hold the whole likelihood of each.
@@ -31,7 +33,7 @@ class GroupSquares(NamedTuple):
     df: Floats
 
     def _informative(self) -> "GroupSquares":
-        usable = ((self.squares > 0) & (self.df > 0.5)).all(axis=1)
+        usable = ((self.squares > 0) & (self.df > LEAST_DF)).all(axis=1)
         return GroupSquares(self.squares[usable], self.df[usable])
 
     def moments(self) -> RatioMoments | None:

@@ -1,23 +1,30 @@
-"""Wilcoxon's rank-sum and signed-rank tests."""
+"""Rank tests: Mann–Whitney, signed ranks and Kruskal–Wallis."""
 
 from collections.abc import Callable, Hashable
 from functools import partial
 from typing import Any
 
 import numpy as np
-import pandas as pd
 from scipy import special
 
-from modstat.arrays import Floats, Mask
+from modstat.arrays import Alternative, Floats, Mask
+from modstat.data.sparse_entries import Entries
+from modstat.data.types import Data, Labels, MissingSamples, Sheet
 from modstat.errors import ModstatError, check_choice, check_flags
 from modstat.groups.differences import against_value, within_pairs
-from modstat.groups.grouping import NO_VARIANCE, OK, two_groups
-from modstat.groups.moments import Moments
-from modstat.groups.rank_sums import rank_sums, signed_rank_sums
+from modstat.groups.grouping import all_groups, status_of, two_groups
+from modstat.groups.summaries import NO_VARIANCE, OK, Moments, RankSums, nonzero_entries
 from modstat.history import recorded
 from modstat.numerics.patterns import patterns
-from modstat.numerics.rank_nulls import EXACT_BELOW, mann_whitney_null, signed_rank_null
-from modstat.numerics.tails import ALTERNATIVES, oriented, sides
+from modstat.numerics.rank_nulls import (
+    EXACT_BELOW,
+    KRUSKAL_MAX_SAMPLES,
+    is_kruskal_small,
+    kruskal_null,
+    mann_whitney_null,
+    signed_rank_null,
+)
+from modstat.numerics.tails import ALTERNATIVES, chi2_log_p_value, chi2_p_value, oriented, sides
 from modstat.results.comparison import Comparison
 from modstat.results.result import Result
 
@@ -52,16 +59,16 @@ def _log_p_value(p_value: Floats, z: Floats, alternative: str) -> Floats:
 
 @recorded("result")
 def mann_whitney(
-    data: Any,
-    groups: Any,
+    data: Data,
+    groups: Labels,
     level: Hashable = None,
     reference: Hashable = None,
     *,
-    alternative: str = "two-sided",
+    alternative: Alternative = "two-sided",
     exact: bool = True,
-    samples: pd.DataFrame | None = None,
+    samples: Sheet | None = None,
     layer: str | None = None,
-    missing_samples: str = "error",
+    missing_samples: MissingSamples = "error",
     check_scale: bool = True,
 ) -> Result:
     """The Mann–Whitney (Wilcoxon rank-sum) test of two groups.
@@ -92,47 +99,66 @@ def mann_whitney(
         data, groups, level, reference, samples, layer, missing_samples, check_scale
     )
     grouping.require_replicates()
-    layout = grouping.layout
 
-    def summarise(block: Floats) -> tuple[Any, ...]:
-        moments = Moments.of(block, layout)
-        counts, total = moments.counts, moments.total
-        sums, ties = rank_sums(block, layout.codes, counts)
+    def summarise(moments: Moments, ranks: RankSums) -> tuple[Any, ...]:
+        counts, total, (sums, ties) = moments.counts, moments.total, ranks
         u = sums[1] - counts[1] * (counts[1] + 1) / 2
         n_pairs = counts[0] * counts[1]
         variance = n_pairs / 12 * (total + 1 - ties / (total * (total - 1)))
         described = moments.difference, moments.mean, moments.problems()
         return u, u / n_pairs, u - n_pairs / 2, variance, counts, ties == 0, *described
 
-    u, auc, centred, variance, counts, untied, effect, mean, problems = grouping.map(summarise)
-    comparison = Comparison(
-        name=grouping.direction(),
-        status=grouping.status(problems),
-        mean=mean,
-        effect=effect,
-        kind="rank",
-        statistic=u,
-        extra={"auc": auc},
-        **_p_values(
-            centred, variance, counts, untied & bool(exact), mann_whitney_null, alternative
-        ),
-    )
-    return grouping.result("Mann–Whitney", comparison, alternative)
+    parts = [
+        Comparison(
+            name=factor.direction(),
+            status=status_of(problems, factor),
+            mean=mean,
+            effect=effect,
+            kind="rank",
+            statistic=u,
+            extra={"auc": auc},
+            **_p_values(
+                centred, variance, counts, untied & bool(exact), mann_whitney_null, alternative
+            ),
+        )
+        for factor, (
+            u,
+            auc,
+            centred,
+            variance,
+            counts,
+            untied,
+            effect,
+            mean,
+            problems,
+        ) in grouping.run(summarise, ranked=True)
+    ]
+    return grouping.result("Mann–Whitney", parts, alternative)
+
+
+def _signed_rank_sums(differences: Floats) -> tuple[Floats, Floats, Floats]:
+    """The positive differences' rank sum, the number of nonzero ones, and their Σ(t³ − t)."""
+    values, _, widths = nonzero_entries(differences, np.zeros(differences.shape[1], dtype=np.intp))
+    # Counting only the nonzero differences leaves no zeros to rank.
+    negatives = np.count_nonzero(values < 0, axis=1)
+    counts = np.array([negatives, widths - negatives], dtype=np.float64)
+    sums, ties = RankSums.of(Entries(np.abs(values), (values > 0).astype(np.int32), widths), counts)
+    return sums[1], widths.astype(np.float64), ties
 
 
 @recorded("result")
 def signed_rank(
-    data: Any,
-    groups: Any = None,
+    data: Data,
+    groups: Labels | None = None,
     level: Hashable = None,
     reference: Hashable = None,
     *,
-    pairs: Any = None,
-    alternative: str = "two-sided",
+    pairs: Labels | None = None,
+    alternative: Alternative = "two-sided",
     exact: bool = True,
-    samples: pd.DataFrame | None = None,
+    samples: Sheet | None = None,
     layer: str | None = None,
-    missing_samples: str = "error",
+    missing_samples: MissingSamples = "error",
     check_scale: bool = True,
 ) -> Result:
     """Wilcoxon's signed-rank test of paired differences or, without `groups`, of log ratios.
@@ -170,7 +196,7 @@ def signed_rank(
 
     def summarise(block: Floats) -> tuple[Any, ...]:
         values, moments, mean, problems = differences_of(block)
-        v, n, ties = signed_rank_sums(values)
+        v, n, ties = _signed_rank_sums(values)
         variance = n * (n + 1) * (2 * n + 1) / 24 - ties / 48
         problems[(problems == OK) & (n == 0)] = NO_VARIANCE
         untied = (ties == 0) & (n == moments.total)
@@ -180,11 +206,83 @@ def signed_rank(
     centred, may_be_exact = v - n * (n + 1) / 4, untied & bool(exact)
     comparison = Comparison(
         name=source.name,
-        status=source.grouping.status(problems),
+        status=status_of(problems, source.grouping.factor),
         mean=mean,
         effect=effect,
         kind="rank",
         statistic=v,
         **_p_values(centred, variance, n[None], may_be_exact, signed_rank_null, alternative),
     )
-    return source.grouping.result("Signed rank", comparison, alternative)
+    return source.grouping.result("Signed rank", [comparison], alternative)
+
+
+def _kruskal(exact: bool, moments: Moments, ranks: RankSums) -> tuple[Any, ...]:
+    counts, total, problems = moments.counts, moments.total, moments.problems()
+    sums, ties = ranks
+    between = (np.square(sums - counts * (total + 1) / 2) / counts).sum(axis=0)
+    h = 12 * between / (total * (total + 1) - ties / (total - 1))
+    p_value = np.full(len(h), np.nan)
+    may_be_exact = (ties == 0) & (total <= KRUSKAL_MAX_SAMPLES) & (problems == OK) & bool(exact)
+    for sizes, genes in patterns(counts, may_be_exact):
+        if is_kruskal_small(sizes):
+            values, at_least = kruskal_null(tuple(sorted(sizes)))
+            p_value[genes] = at_least[np.searchsorted(values, h[genes] - 1e-8)]
+    rest = np.isnan(p_value)
+    p_value[rest] = chi2_p_value(h[rest], len(counts) - 1.0)
+    return h, p_value, moments.mean, problems
+
+
+def _kruskal_log_p_value(p_value: Floats, h: Floats, df: float) -> Floats:
+    # No exact p-value is this small.
+    return np.where(p_value < 1e-100, chi2_log_p_value(h, df), np.log(p_value))
+
+
+@recorded("result")
+def kruskal(
+    data: Data,
+    groups: Labels,
+    *,
+    exact: bool = True,
+    samples: Sheet | None = None,
+    layer: str | None = None,
+    missing_samples: MissingSamples = "error",
+    check_scale: bool = True,
+) -> Result:
+    """The Kruskal–Wallis test: do any of k groups tend to have larger values?
+
+    H = 12 Σ nᵢ(R̄ᵢ − R̄)²/(n(n + 1)) on the mean ranks R̄, over the correction for ties
+    1 − Σ(t³ − t)/(n³ − n).
+
+    Parameters
+    ----------
+    exact
+        A gene without ties gets an exact p-value if it has at most 30 values and a million ways
+        to label them, as in three groups of 5. Others, and all genes if `False`, are referred to
+        χ² on k − 1 degrees of freedom. Other arguments are as for `welch_t`.
+
+    References
+    ----------
+    Kruskal and Wallis (1952), JASA 47:583.
+
+    Examples
+    --------
+    >>> result = ms.kruskal([[1.0, 2.0, 3.0, 4.0, 5.0, 6.0]], list("aabbcc"))
+    >>> result.table[["statistic", "p_value"]].round(3).to_numpy()
+    array([[4.571, 0.067]])
+    """
+    check_flags(exact=exact)
+    grouping = all_groups(data, groups, samples, layer, missing_samples, check_scale)
+    grouping.require_replicates()
+    ((factor, (h, p_value, mean, problems)),) = grouping.run(partial(_kruskal, exact), ranked=True)
+    df = grouping.layout.n_groups - 1.0
+    comparison = Comparison(
+        name=factor.name,
+        status=status_of(problems, factor),
+        mean=mean,
+        kind="chi-square",
+        statistic=h,
+        df=df,
+        p_value=p_value,
+        log_p_value=partial(_kruskal_log_p_value, p_value, h, df),
+    )
+    return grouping.result("Kruskal–Wallis", [comparison])

@@ -1,7 +1,8 @@
 """Moderated statistics on gene × sample matrices."""
 
 from modstat import datasets, plot
-from modstat.cells.pseudobulk import pseudobulk
+from modstat.cells.by_type import CellTypeResult
+from modstat.cells.pseudobulk import Pseudobulk, pseudobulk
 from modstat.data.dataset import Dataset
 from modstat.data.threads import get_threads, set_threads
 from modstat.errors import ModstatError, ModstatWarning
@@ -27,12 +28,17 @@ from modstat.linear.voom import VoomFit, voom
 from modstat.models.fit import Fit, ModelResult
 from modstat.models.gene import GeneFit
 from modstat.permutation import SamResult, sam
+from modstat.prepare.combine import average_duplicates, sum_replicates, summarise
 from modstat.prepare.cpm import cpm, log_cpm
-from modstat.prepare.duplicates import average_duplicates
-from modstat.prepare.expression_filter import filter_by_expr
 from modstat.prepare.factors import norm_factors
+from modstat.prepare.filters import filter_by_expr, filter_by_observed
 from modstat.prepare.impute import impute_knn
-from modstat.prepare.normalise import median_normalise, quantile_normalise
+from modstat.prepare.normalise import (
+    loess_normalise,
+    median_normalise,
+    quantile_normalise,
+    ratio_normalise,
+)
 from modstat.prepare.transforms import asinh, log2, logit
 from modstat.reporting.page import report
 from modstat.results.adjust import adjust
@@ -42,6 +48,7 @@ __version__ = "0.1.0"
 
 __all__ = [
     "PCA",
+    "CellTypeResult",
     "Dataset",
     "Fit",
     "GeneFit",
@@ -50,6 +57,7 @@ __all__ = [
     "ModelResult",
     "ModstatError",
     "ModstatWarning",
+    "Pseudobulk",
     "Result",
     "SamResult",
     "SetResult",
@@ -61,6 +69,7 @@ __all__ = [
     "cpm",
     "datasets",
     "filter_by_expr",
+    "filter_by_observed",
     "fry",
     "get_threads",
     "glm",
@@ -69,6 +78,7 @@ __all__ = [
     "impute_knn",
     "kruskal",
     "lm",
+    "loess_normalise",
     "log2",
     "log_cpm",
     "logit",
@@ -84,6 +94,7 @@ __all__ = [
     "plot",
     "pseudobulk",
     "quantile_normalise",
+    "ratio_normalise",
     "read",
     "read_gmt",
     "read_samples",
@@ -95,6 +106,8 @@ __all__ = [
     "signed_rank",
     "squeeze_var",
     "student_t",
+    "sum_replicates",
+    "summarise",
     "variance_f",
     "voom",
     "welch_t",

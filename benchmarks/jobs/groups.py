@@ -155,5 +155,5 @@ JOBS = [
         for name, job in RANK_TESTS.items()
     ),
     Job("Welch t, sparse cells", CELLS, 4, sparse_welch, 1e-3),
-    Job("Markers of 20 clusters, sparse cells", CELLS, 3, markers),
+    Job("Markers of 20 clusters, sparse cells", CELLS, 3, markers, 1e-3),
 ]

@@ -166,7 +166,7 @@ def sam(
         filtered = replace(
             engine, observed=scores * large, measurer=measurer, min_effect=min_effect
         )
-    ranking = _rank(engine, filtered, large, estimator, plan, states)
+    ranking = _rank(engine, filtered, large, estimator, plan, response, states)
     part = _comparison(response, plan, observed, measured, states, ranking)
     if score == "counts" and response.kind in ("two-class", "paired"):
         part = replace(part, unit=LOG2_FOLD_CHANGE)
@@ -265,6 +265,7 @@ def _rank(
     large: Mask,
     estimator: str,
     plan: Plan,
+    response: Response,
     states: Status,
 ) -> Ranking:
     """Relabel the tested genes, and estimate the FDR. `filtered` applies the fold change."""
@@ -299,7 +300,7 @@ def _rank(
         family_wise=null.family_wise[order],
         min_effect=filtered.min_effect,
         is_exhaustive=engine.relabellings.is_exhaustive,
-        resolution=plan.resolution,
+        resolution=plan.resolution(response),
         # Rank sums repeat by chance, which is no limit of the design.
         share_repeated=0 if isinstance(engine.scorer.score, Ranks) else null.share_repeated,
     )

@@ -93,7 +93,8 @@ class Engine:
         `summarise` may overwrite the rows. It is also told which are the true labelling's.
         """
         data, total = self.scorer.data, len(self.relabellings)
-        fitting = BATCH_CELLS // max(len(self.observed), data.shape[1] * self.scorer.score.width)
+        n_weights = data.shape[1] * self.scorer.score.width
+        fitting = BATCH_CELLS // max(len(self.observed), n_weights)
         if data.matrix.source.is_dense and fitting >= MIN_BATCH:
             # A thread takes a whole batch, and so waits for no other. Equal batches, in fours,
             # share out evenly.
@@ -107,8 +108,10 @@ class Engine:
             task = partial(self._summaries, summarise)
             run_in_order(task, batches, consume_all, label="Relabellings")
             return
+        # Each batch reads the matrix, so it is kept large unless its weights would be huge.
+        least = min(MIN_BATCH, 4 * BATCH_CELLS // n_weights + 1)
         with progress(total, "Relabellings") as report, single_threaded_blas:
-            for span in spans(total, int(np.clip(fitting, MIN_BATCH, MAX_BATCH))):
+            for span in spans(total, int(np.clip(fitting, least, MAX_BATCH))):
                 for part in self._summaries(summarise, span):
                     consume(part)
                 report(span.stop)

@@ -47,8 +47,12 @@ class Plan(NamedTuple):
     notes: tuple[str, ...] = ()
     # Beside rotations: all labellings but the true one and its mirror images.
     other_labellings: Relabellings | None = None
-    # However strong a gene is, it counts as a false call in this share of the relabellings.
-    resolution: float = 0.0
+
+    def resolution(self, response: Response) -> float:
+        """However strong a gene is, it counts as a false call in this share of relabellings."""
+        if self.relabellings.is_exhaustive and response.covariates is None:
+            return float(_is_mirror(response, self.relabellings.listed).mean())
+        return 1 / len(self.relabellings)
 
 
 def make_plan(
@@ -61,22 +65,6 @@ def make_plan(
     estimator: str,
 ) -> Plan:
     """Check the arguments of `sam` that have these names."""
-    plan = _choose(data, response, score, null, permutations, seed, estimator)
-    drawn = plan.relabellings
-    if drawn.is_exhaustive and response.covariates is None:
-        return plan._replace(resolution=float(_is_mirror(response, drawn.listed).mean()))
-    return plan._replace(resolution=1 / len(drawn))
-
-
-def _choose(
-    data: Dataset,
-    response: Response,
-    score: ScoreName,
-    null: Null,
-    permutations: Any,
-    seed: int | None,
-    estimator: str,
-) -> Plan:
     check_choice("null", null, get_args(Null))
     _check_score(score, response)
     if seed is not None and (not isinstance(seed, Integral) or seed < 0):
@@ -235,7 +223,8 @@ def _is_small(data: Dataset, response: Response) -> bool:
     labelling's mirror images: the other tail, or the other orders of the classes.
     """
     n_classes = response.columns.shape[1] + 1
-    fewest = math.factorial(min(n_classes, 170)) / HIT_LEVEL
+    # Counts stop at 1e304, so this must stop short of that.
+    fewest = math.factorial(min(n_classes, 150)) / HIT_LEVEL
     if count_distinct(response.labellings) < fewest:
         return True
     counts = map_blocks(partial(_counts, response), data)

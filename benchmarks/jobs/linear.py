@@ -122,6 +122,21 @@ def sample_weights(n_genes, n_samples, weighted=False):
     }
 
 
+def usage(n_exons, n_samples):
+    values, gene = expression(n_exons, n_samples), np.arange(n_exons) // 10
+    sheet = _sheet(n_samples, 2)
+
+    def ours():
+        result = ms.lm(values, "~ group", sheet).compare("group")
+        return ms.differential_usage(result, gene, method="limma").table["p_value"]
+
+    code = "diffSplice(lmFit(y, X), gene, seq_along(gene), verbose=FALSE)$p.value[, 2]"
+    return {
+        "modstat": in_python(ours),
+        "limma": in_r("limma", code, y=values, X=_matrix(sheet, "group"), gene=gene),
+    }
+
+
 JOBS = [
     Job("lm, 2 coefficients", (20_000, 12), 5, partial(moderated_t, n_groups=2)),
     Job("lm, 6 coefficients", (54_675, 200), 10, moderated_t),
@@ -147,4 +162,5 @@ JOBS = [
     ),
     Job("lm, sample weights", (20_000, 40), 2, sample_weights, 1e-3),
     Job("lm, 2 coefficients, design matrix", (20_000, 12), 5, from_a_matrix),
+    Job("Differential usage, 10 exons a gene", (200_000, 12), 2, usage),
 ]

@@ -33,7 +33,7 @@ LONGEST_GTF_LINE = 1_000_000
 
 
 def without_version(ids: pd.Index) -> pd.Index:
-    cells = pc.replace_substring_regex(pa.array(as_text(ids)), _VERSIONED, r"\1\2")
+    cells = pc.replace_substring_regex(pa.array(as_text(ids), pa.string()), _VERSIONED, r"\1\2")
     return pd.Index(cells.to_numpy(zero_copy_only=False))
 
 
@@ -114,6 +114,8 @@ def load_annotation(given: object, ids: pd.Index) -> tuple[pd.DataFrame, str]:
 
 def id_column(table: pd.DataFrame, ids: pd.Index, source: str) -> tuple[int, pd.Index, pd.Index]:
     """The column that holds the most of `ids`, then these and its own, spelt alike."""
+    if table.empty:
+        raise ModstatError(f"There are no rows in {source}. Export it again.")
     ours = pd.Index(as_text(ids))
     best = (0, 0, ours, ours)
     for respell in (pd.Index, without_version):

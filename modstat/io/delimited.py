@@ -111,7 +111,8 @@ class Delimited:
     def _padded(self, rows: Iterable[Row], width: int) -> Iterator[Row]:
         cut = 0 if self.utf8.endswith((b"\n", b"\r")) else len(self.utf8.splitlines())
         for line, cells in rows:
-            yield Row(line, cells if line == cut else cells + [""] * (width - len(cells)))
+            is_whole = line != cut and len(cells) > 1
+            yield Row(line, cells + [""] * (width - len(cells)) * is_whole)
 
     def _plain_columns(self, header: Row) -> list[pa.ChunkedArray] | None:
         """Arrow splits many times faster, if every line is a whole row that is to be kept."""

@@ -89,8 +89,12 @@ class File:
         """The text, with accents composed so that equal labels compare equal."""
         from bs4 import UnicodeDammit
 
-        text = UnicodeDammit(self.content, user_encodings=["utf-8", "cp1252"]).unicode_markup or ""
-        if "\0" in text[:1000]:
+        if not self.content:
+            return b""
+        decoded = UnicodeDammit(self.content, user_encodings=["utf-8", "cp1252"])
+        text = decoded.unicode_markup or ""
+        is_known = (decoded.original_encoding or "utf").startswith(("utf", "cp1252"))
+        if not is_known or decoded.contains_replacement_characters or "\0" in text[:1000]:
             raise ModstatError(
                 f"{self.name} is not text in UTF-8, UTF-16 or Windows-1252, nor an Excel or "
                 "Parquet file. Save it as CSV in UTF-8."

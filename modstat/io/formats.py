@@ -54,7 +54,7 @@ class Format:
 
 def _named(*columns: str) -> dict[str, str]:
     """Measures that are one column each."""
-    return {name: re.sub(r"[\W_]+", " ", name) for name in columns}
+    return {name: r"[\W_]*".join(name_key(name)) for name in columns}
 
 
 def _affixed(*measures: str) -> dict[str, str]:
@@ -136,7 +136,7 @@ _GROUPS, _PEPTIDES = ("Majority protein IDs",), ("Sequence", "Proteins", "Unique
 FORMATS = (
     _sample(
         "Salmon",
-        ("Name", "EffectiveLength", "TPM"),
+        ("Name", "EffectiveLength", "TPM", "NumReads"),
         ("Name",),
         _named("NumReads", "TPM"),
         lengths="EffectiveLength",
@@ -144,7 +144,7 @@ FORMATS = (
     ),
     _sample(
         "kallisto",
-        ("target_id", "eff_length", "tpm"),
+        ("target_id", "eff_length", "tpm", "est_counts"),
         ("target_id",),
         _named("est_counts", "tpm"),
         lengths="eff_length",
@@ -152,7 +152,7 @@ FORMATS = (
     ),
     _sample(
         "RSEM",
-        ("gene_id", "effective_length", "TPM"),
+        ("gene_id", "effective_length", "TPM", "expected_count"),
         ("transcript_id", "gene_id"),
         _named("expected_count", "TPM", "FPKM"),
         lengths="effective_length",
@@ -244,7 +244,7 @@ _HTSEQ_END = re.compile(rb'[\r\n]"?(__)?alignment_not_unique\b')
 def implied_header(file: File, first: Row, bare: bool) -> Row | None:
     """The names for a file that starts with data, as those of STAR and HTSeq do."""
     ids, *cells = first.filled
-    if not cells or not is_number(cells[-1]) or not ids or names_ids(ids):
+    if not (cells and ids and (is_number(cells[-1]) or cells[-1].isdigit())) or names_ids(ids):
         return None
     if ids == "N_unmapped" and len(cells) == len(_STRANDS):
         return Row(first.line - 1, ["gene", *_STRANDS])

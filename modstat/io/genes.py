@@ -13,7 +13,7 @@ from modstat.errors import ModstatError, listing, warn
 from modstat.io.columns import Roles
 from modstat.io.formats import MARKS, PROTEIN_COLUMNS, position_of
 from modstat.io.names import TOTALS, may_name_total, names_ids
-from modstat.io.numbers import column_numbers, is_total
+from modstat.io.numbers import column_numbers, is_total, possible_thousands
 from modstat.io.sheet import plain_numbers
 from modstat.io.table import Table
 
@@ -61,8 +61,11 @@ def annotation_column(table: Table, column: int) -> np.ndarray:
     if pa.types.is_dictionary(table.columns[column].type):
         return table.columns[column].to_pandas().array
     if not names_ids(table.names[column]):
-        numbers = plain_numbers(table.trimmed(column), column_numbers(table, column, "."))
-        if numbers is not None:
+        parsed = column_numbers(table, column, ".")
+        is_unclear = table.delimiter in ("\t", ";") and possible_thousands(
+            table, {column: parsed}, "."
+        )
+        if not is_unclear and (numbers := plain_numbers(table.trimmed(column), parsed)) is not None:
             return numbers
     return table.text(column)
 

@@ -30,7 +30,7 @@ def _codes(table: Table, column: int) -> tuple[Ints, pd.Index]:
 def _follows(cells: pa.ChunkedArray, first_rows: Ints) -> bool:
     """Whether every cell equals the one in the first row of its gene, or sample."""
     for rows in (first_rows[:PROBED_ROWS], first_rows):
-        text = cells[: len(rows)].cast(pa.string()).fill_null("")
+        text = pc.utf8_trim_whitespace(cells[: len(rows)].cast(pa.string()).fill_null(""))
         if not pc.all(pc.equal(text, text.take(rows))).as_py():
             return False
     return True

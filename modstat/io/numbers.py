@@ -91,28 +91,23 @@ def column_numbers(table: Table, column: int, decimal: str) -> Numbers:
     return Numbers(values, text if text.any() else None)
 
 
-def _check_not_thousands(table: Table, numbers: dict[int, Numbers], mark: str) -> None:
-    """Counts such as 12 and 1,234 would pass for decimals."""
+def possible_thousands(
+    table: Table, numbers: dict[int, Numbers], mark: str
+) -> tuple[int, int] | None:
+    """The row and column of a cell such as 1,234 that, beside 12, would pass for a decimal."""
     first: tuple[int, int] | None = None
     bare = False
     for column, (values, text) in numbers.items():
         if text is None and (fractional := values > np.floor(values)).any():
             for part in (table.columns[column][:PROBED_ROWS], table.columns[column]):
                 cells = _present(part)
-                if (
-                    pc.all(pc.match_substring_regex(cells, _THOUSANDS.format(mark))).as_py()
-                    is False
-                ):
-                    return
+                fits = pc.match_substring_regex(cells, _THOUSANDS.format(mark))
+                if pc.all(fits).as_py() is False:
+                    return None
             first = first or (int(np.argmax(fractional)), column)
             bare = bare or not pc.all(pc.match_substring(cells, mark)).as_py()
     # Three decimals throughout are ordinary, if the mark is the usual one beside the separator.
-    if first and (bare or (mark == "," and table.delimiter != ";")):
-        raise ModstatError(
-            f"{table.place(*first)}: the {_MARKS[mark]} in {table.text(first[1])[first[0]]!r} may "
-            f'mark decimals or thousands. For decimals pass decimal="{mark}"; otherwise save the '
-            "file without thousands separators."
-        )
+    return first if bare or (mark == "," and table.delimiter != ";") else None
 
 
 def _count_text(numbers: dict[int, Numbers]) -> int:
@@ -143,6 +138,11 @@ def table_numbers(table: Table, columns: Sequence[int], decimal: str | None) -> 
         if _count_text(with_other) < _count_text(numbers):
             mark, numbers = other, with_other
     # Where points group thousands, commas do not separate cells.
-    if mark != decimal and (mark == "," or decimal or table.delimiter in ("\t", ";")):
-        _check_not_thousands(table, numbers, mark)
+    may_group = mark == "," or decimal or table.delimiter in ("\t", ";")
+    if mark != decimal and may_group and (cell := possible_thousands(table, numbers, mark)):
+        raise ModstatError(
+            f"{table.place(*cell)}: the {_MARKS[mark]} in {table.text(cell[1])[cell[0]]!r} may "
+            f'mark decimals or thousands. For decimals pass decimal="{mark}"; otherwise save the '
+            "file without thousands separators."
+        )
     return numbers

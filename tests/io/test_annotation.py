@@ -72,3 +72,13 @@ def test_gtf(saved):
     }
     with pytest.raises(ms.ModstatError, match="line 1 is not GTF"):
         dataset("g").annotate(saved("1\tx\tgene\t1\t9\t.\t-\t.\tID=g\n", "genes.gff3"))
+
+
+def test_lengths_that_may_be_in_thousands_stay_text(saved):
+    genes = dataset("g1", "g2").annotate(saved("gene;length\ng1;1.200\ng2;900\n")).genes
+    assert genes["length"].tolist() == ["1.200", "900"]
+
+
+def test_a_table_without_rows(saved):
+    with pytest.raises(ms.ModstatError, match="no rows"):
+        dataset("g1").annotate(saved("gene,name\n"))

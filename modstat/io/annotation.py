@@ -32,6 +32,10 @@ _GTF_NAMES = {"gene": "gene_name", "gene_biotype": "gene_type"}
 LONGEST_GTF_LINE = 1_000_000
 
 
+def _text(ids: pd.Index) -> pd.Index:
+    return ids if ids.inferred_type == "string" else pd.Index(as_text(ids), dtype=object)
+
+
 def without_version(ids: pd.Index) -> pd.Index:
     cells = pc.replace_substring_regex(pa.array(as_text(ids), pa.string()), _VERSIONED, r"\1\2")
     return pd.Index(cells.to_numpy(zero_copy_only=False))
@@ -116,12 +120,12 @@ def id_column(table: pd.DataFrame, ids: pd.Index, source: str) -> tuple[int, pd.
     """The column that holds the most of `ids`, then these and its own, spelt alike."""
     if table.empty:
         raise ModstatError(f"There are no rows in {source}. Export it again.")
-    ours = pd.Index(as_text(ids))
+    ours = _text(ids)
     best = (0, 0, ours, ours)
-    for respell in (pd.Index, without_version):
+    for respell in (_text, without_version):
         wanted = respell(ours)
         for position, (_, column) in enumerate(table.items()):
-            theirs = respell(pd.Index(as_text(column), dtype=object))
+            theirs = respell(_text(pd.Index(column)))
             count = int(wanted.isin(theirs[column.notna().to_numpy()]).sum())
             if count > best[0]:
                 best = (count, position, wanted, theirs)

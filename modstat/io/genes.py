@@ -70,7 +70,8 @@ def annotation_column(table: Table, column: int) -> np.ndarray:
     return table.text(column)
 
 
-def _gene_table(table: Table, roles: Roles, values: Floats) -> tuple[pd.DataFrame, Mask]:
+def gene_table(table: Table, roles: Roles, values: Floats) -> tuple[pd.DataFrame, Mask]:
+    """The ids and annotation of every row, and which rows are genes."""
     index, is_gene = pd.RangeIndex(len(table)), np.ones(len(table), dtype=bool)
     if roles.ids is not None:
         ids = table.trimmed(roles.ids)
@@ -87,7 +88,7 @@ def as_matrix(table: Table, roles: Roles, sample_ids: pd.Index | None = None) ->
     if not len(table):
         raise ModstatError(f"{table.source} has a header but no genes. Export it again.")
     values = np.array(list(roles.samples.values())).T
-    genes, is_gene = _gene_table(table, roles, values)
+    genes, is_gene = gene_table(table, roles, values)
     if not is_gene.all():
         genes, values = genes[is_gene], values[is_gene]
     if sample_ids is None:

@@ -4,18 +4,20 @@ import glob
 import re
 from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from modstat.arrays import Floats
 from modstat.errors import ModstatError, listing, warn
 from modstat.io.columns import Roles, column_roles, declared_roles
 from modstat.io.file import FilePath, as_path
 from modstat.io.formats import chosen_measure, format_of, position_of
-from modstat.io.genes import as_matrix
+from modstat.io.genes import gene_table
 from modstat.io.table import Table
 
 # The names that quantifiers give their files. RSEM writes two, of which the genes are the usual.
@@ -121,14 +123,17 @@ def strand_of(forward: Floats, reverse: Floats, names: Sequence[str]) -> str:
     )
 
 
-@dataclass(frozen=True)
-class SampleFile:
-    """One sample's genes, and the columns of numbers that are needed, by their role."""
+class SampleFile(NamedTuple):
+    """One sample's table, and the columns of numbers that are needed, by what they hold."""
 
-    name: str
     kind: str
-    genes: pd.DataFrame
+    table: Table
+    roles: Roles
     columns: dict[str, Floats]
+
+    @property
+    def ids(self) -> pa.ChunkedArray:
+        return self.table.trimmed(self.roles.ids or 0)
 
 
 def sample_file(
@@ -155,10 +160,9 @@ def sample_file(
     else:
         roles, kind = _one_column(table, measure, annotation, decimal), measure or "counts"
         columns = {"values": min(roles.samples)}
-    data = as_matrix(table, roles, pd.RangeIndex(len(roles.samples)))
-    order = list(roles.samples)
-    values = {role: data.values[:, order.index(column)] for role, column in columns.items()}
-    return SampleFile(table.source, kind, data.genes, values)
+    if not len(table):
+        raise ModstatError(f"{table.source} has a header but no genes. Export it again.")
+    return SampleFile(kind, table, roles, {role: roles.samples[i] for role, i in columns.items()})
 
 
 def _one_column(
@@ -178,32 +182,50 @@ def _one_column(
     return roles
 
 
-def _order_in(file: SampleFile, first: SampleFile) -> np.ndarray | slice:
-    ids, wanted = file.genes.index, first.genes.index
-    if ids.equals(wanted):
-        return slice(None)
+def _in_order_of(first: SampleFile, file: SampleFile) -> SampleFile:
+    if file.kind != first.kind:
+        raise ModstatError(
+            f"The files are of several kinds: {first.table.source} has {first.kind}, and "
+            f"{file.table.source} has {file.kind}. Read one kind at a time."
+        )
+    if file.ids.equals(first.ids):
+        return file
+    ids, wanted = (pd.Index(each.ids.to_numpy()) for each in (file, first))
     differing = ids.symmetric_difference(wanted)
     if len(differing) or not (ids.is_unique and wanted.is_unique):
         raise ModstatError(
-            f"{first.name} has {len(wanted):,} genes and {file.name} has {len(ids):,}; they "
-            f"disagree on {listing(differing, 4) or 'the repeated ids'}. If a file is truncated, "
-            "get it again; otherwise quantify all samples against one annotation."
+            f"{first.table.source} has {len(wanted):,} genes and {file.table.source} has "
+            f"{len(ids):,}; they disagree on {listing(differing, 4) or 'the repeated ids'}. If a "
+            "file is truncated, get it again; otherwise quantify all against one annotation."
         )
-    return ids.get_indexer(wanted)
+    rows = ids.get_indexer(wanted)
+    table = replace(file.table, columns=[cells.take(rows) for cells in file.table.columns])
+    return file._replace(table=table, columns={k: v[rows] for k, v in file.columns.items()})
 
 
-def side_by_side(files: Sequence[SampleFile]) -> tuple[pd.DataFrame, dict[str, Floats]]:
-    """The annotation on which the files agree, and a matrix for each role."""
-    first = files[0]
-    orders = [_order_in(file, first) for file in files]
-    pairs = list(zip(files, orders, strict=True))
-    agreed = [
-        name
-        for name, column in first.genes.items()
-        if all(name in f.genes and f.genes[name].iloc[rows].equals(column) for f, rows in pairs[1:])
-    ]
-    matrices = {
-        role: np.column_stack([file.columns[role][rows] for file, rows in pairs])
-        for role in first.columns
-    }
-    return first.genes[agreed], matrices
+class SideBySide:
+    """Gathers the samples' numbers as their files are read. Only the first one's text is kept."""
+
+    def __init__(self, first: SampleFile) -> None:
+        self.first, self._agreed = first, first.roles.annotation
+        self._columns = {role: [values] for role, values in first.columns.items()}
+
+    def add(self, file: SampleFile) -> None:
+        file, table = _in_order_of(self.first, file), self.first.table
+        theirs = dict(zip(file.table.names, file.table.columns, strict=True))
+        self._agreed = [
+            i
+            for i in self._agreed
+            if table.names[i] in theirs and theirs[table.names[i]].equals(table.columns[i])
+        ]
+        for role, values in file.columns.items():
+            self._columns[role].append(values)
+
+    def finish(self) -> tuple[pd.DataFrame, dict[str, Floats]]:
+        """The annotation on which the files agree, and a matrix for each role."""
+        matrices = {role: np.column_stack(columns) for role, columns in self._columns.items()}
+        roles = replace(self.first.roles, annotation=self._agreed)
+        genes, is_gene = gene_table(self.first.table, roles, next(iter(matrices.values())))
+        if is_gene.all():
+            return genes, matrices
+        return genes[is_gene], {role: matrix[is_gene] for role, matrix in matrices.items()}

@@ -106,7 +106,7 @@ class Reader:
             return self._described(coded, list(range(2, len(coded.names))), responses, True)
         known = format_of(table.names)
         if known and known.per_sample and not self.long:
-            return self.sample_files([path], [table])
+            return self.sample_files([path], table)
         if self.long or (known and known.runs):
             data = self._pivoted(table, known)
             sheet = self._given_sheet(list(data.samples.index))
@@ -257,26 +257,22 @@ class Reader:
 
     # A file per sample
 
-    def sample_files(self, paths: list[Path], loaded: Sequence[Table] = ()) -> Dataset:
+    def sample_files(self, paths: list[Path], loaded: Table | None = None) -> Dataset:
         if self.long:
             raise ModstatError("long= needs one table of all samples. Pass that file alone.")
         namings = per_sample.namings(paths)
         sheet = self._given_sheet([name for names in namings for name in names])
         names = best_naming(sheet, namings)
-        options = self.measure, self.annotation, self.decimal
-        files = [per_sample.sample_file(table, *options) for table in loaded]
 
         def read_file(path: Path) -> per_sample.SampleFile:
-            file = File.load(path, str(path))
-            return per_sample.sample_file(load_table(file, self.worksheet, bare=True), *options)
+            table = loaded or load_table(File.load(path, str(path)), self.worksheet, bare=True)
+            return per_sample.sample_file(table, self.measure, self.annotation, self.decimal)
 
-        if not files:
-            run_in_order(read_file, paths, lambda _, file: files.append(file), label="Reading")
-        if len(kinds := {file.kind: file.name for file in files}) > 1:
-            found = listing(f"{name}: {kind}" for kind, name in kinds.items())
-            raise ModstatError(f"The files are of several kinds: {found}. Read one kind at a time.")
-        genes, matrices = per_sample.side_by_side(files)
-        note = f"Read {files[0].kind} from {len(files):,} file{'s' * (len(files) > 1)}"
+        files = per_sample.SideBySide(read_file(paths[0]))
+        if len(paths) > 1:
+            run_in_order(read_file, paths[1:], lambda _, file: files.add(file), label="Reading")
+        genes, matrices = files.finish()
+        note = f"Read {files.first.kind} from {len(paths):,} file{'s' * (len(paths) > 1)}"
         if "forward" in matrices:
             forward, reverse = (matrices[strand].sum(axis=0) for strand in ("forward", "reverse"))
             strand = per_sample.strand_of(forward, reverse, names)

@@ -5,8 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from modstat.arrays import Floats, Ints
+from modstat.data.ids import as_text
 from modstat.errors import ModstatError, listing, warn
 from modstat.io.annotation import id_column, without_version
 from modstat.io.names import name_key
@@ -43,19 +46,24 @@ def _genes_of(ids: pd.Index, table: pd.DataFrame, source: str) -> tuple[Ints, pd
         )
     gene = table.columns[_gene_column(table, column, source)]
     rows = table.drop(columns=table.columns[column]).set_axis(theirs)
-    rows = rows[rows.index.isin(ours) & rows[gene].notna() & (rows[gene] != "")]
-    owners = rows[gene].astype(str)
+    rows = rows[rows[gene].notna() & (rows[gene] != "")]
+    owners = pd.Series(as_text(rows[gene]), rows.index, dtype=object)
     if not owners.index.is_unique:
+        owners = owners[owners.index.isin(ours)]
         owners = owners[~pd.MultiIndex.from_arrays([owners.index, owners]).duplicated()]
         if len(shared := owners.index[owners.index.duplicated()].unique()):
             raise ModstatError(
                 f"In {source}, the transcripts {listing(shared)} belong to several genes. Keep "
                 "one row for each."
             )
-    codes, gene_ids = pd.factorize(owners.reindex(ours), sort=True)
-    described = rows.drop(columns=gene).groupby(rows[gene].astype(str).to_numpy())
-    genes = pd.DataFrame(index=pd.Index(gene_ids, name=gene if isinstance(gene, str) else None))
+    found = pa.array(owners.reindex(ours).to_numpy(), pa.string(), from_pandas=True)
+    gene_ids = found.drop_null().unique().sort()
+    codes = pc.index_in(found, gene_ids).fill_null(-1).to_numpy()
+    genes = pd.DataFrame(
+        index=pd.Index(gene_ids.to_pylist(), name=gene if isinstance(gene, str) else None)
+    )
     if rows.shape[1] > 1:
+        described = rows.drop(columns=gene).groupby(np.array(as_text(rows[gene])))
         genes = genes.join(described.first().loc[:, described.nunique().max() <= 1])
     return codes, genes
 

@@ -24,6 +24,7 @@ from modstat.groups.t_tests import one_sample_t, paired_t, student_t, welch_t
 from modstat.io.read import read, read_gmt, read_samples
 from modstat.linear.fit import LinearFit
 from modstat.linear.lm import lm
+from modstat.linear.usage import UsageResult, differential_usage
 from modstat.linear.voom import VoomFit, voom
 from modstat.models.fit import Fit, ModelResult
 from modstat.models.gene import GeneFit
@@ -61,6 +62,7 @@ __all__ = [
     "Result",
     "SamResult",
     "SetResult",
+    "UsageResult",
     "VoomFit",
     "adjust",
     "asinh",
@@ -68,6 +70,7 @@ __all__ = [
     "camera",
     "cpm",
     "datasets",
+    "differential_usage",
     "filter_by_expr",
     "filter_by_observed",
     "fry",

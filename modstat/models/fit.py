@@ -24,7 +24,7 @@ from modstat.models import decide
 from modstat.models.coverage import Coverage
 from modstat.models.decide import Adjustment, Mode
 from modstat.models.gene import GeneDetails, GeneFit
-from modstat.models.hidden_cost import allow_for_hidden
+from modstat.models.hidden_cost import allow_for_hidden, hidden_notes
 from modstat.models.moderated import Moderation, check_test_options, of_genes
 from modstat.numerics.priors.variance import Prior
 from modstat.results import display
@@ -181,7 +181,7 @@ class Fit(ABC, Generic[Method]):
             prior=tests.prior,
             variances=self.variances,
             residual_df=self.residual_df,
-            notes=self.notes + tests.notes,
+            notes=self.notes + tests.notes + hidden_notes(self.design, hypotheses),
             hypotheses={hypothesis.name: hypothesis for hypothesis in hypotheses},
             data=self.data,
             groups=formula.factors.get(options.factor or "") if formula else None,

@@ -1,17 +1,21 @@
 """Allowing in a test, whichever it is, for the hidden factors being estimated."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 
 import numpy as np
 
 from modstat.arrays import Floats
+from modstat.design.basis import span
 from modstat.design.design import Design
 from modstat.design.hypothesis import Hypothesis
 from modstat.errors import ModstatError
 from modstat.numerics import tails
 from modstat.results.comparison import Comparison
+
+# From here on, the factors take as much of a comparison's information as they leave.
+_CLOSE = 0.5
 
 
 def _log_tail(part: Comparison, statistic: Floats, alternative: str) -> Floats:
@@ -61,4 +65,21 @@ def allow_for_hidden(
         log_p_value=partial(np.copy, log_p),
         interval=interval,
         log_odds=None,
+    )
+
+
+def hidden_notes(design: Design, hypotheses: Sequence[Hypothesis]) -> tuple[str, ...]:
+    """A real effect that resembles a factor is removed with it, which the user should hear of."""
+    if design.hidden is None:
+        return ()
+    own = span(design.basis.q.T @ design.matrix[:, : len(design.own_columns)])
+    shares = [
+        1 - np.square(own.T @ h.vectors).sum() / np.square(h.vectors).sum() for h in hypotheses
+    ]
+    if (share := max(shares)) < _CLOSE:
+        return ()
+    return (
+        f"The hidden factors go closely with {hypotheses[shares.index(share)].name!r} (R² = "
+        f"{share:.2f}), and genes that differ as they do are not called. If the factors are part "
+        "of the biology, give controls=, or fit without hidden=.",
     )

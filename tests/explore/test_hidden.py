@@ -174,6 +174,9 @@ def test_every_question_allows_for_the_estimation():
         np.testing.assert_allclose(same.table["p_value"], table["p_value"])
     alone = fit.take(np.array([7])).compare("group", method="limma")
     np.testing.assert_allclose(alone.table["p_value"], table["p_value"].iloc[7])
+    labels = (data.samples["group"] == "AML").to_numpy(float)
+    share = 1 - unexplained(labels, fit.design.hidden_factors())
+    assert f"go closely with 'AML - ALL' (R² = {share:.2f})" in " ".join(ours.notes)
     means = fit.predict({"group": ["ALL", "AML"]})
     np.testing.assert_allclose(means[1] - means[0], table["effect"], atol=1e-12)
     with pytest.raises(ms.ModstatError, match="about a mean"):

@@ -27,15 +27,20 @@ from modstat.numerics.saddlepoint import resampled_z
 _TAIL = 2.0
 # Times the mean: the usual mark of high leverage (Hoaglin and Welsch 1978).
 _HIGH_LEVERAGE = 2.0
+# A sample with less leverage than this, as in a third group, has no bearing on the question.
+_NO_BEARING = 1e-10
+# Only keeps the design effect finite, where σ² was measured on cells of one trial.
+_MOST_EFFECT = 1000.0
 
 
 class Scale(NamedTuple):
-    """Each gene's moderated σ² with its df, its own σ², and the prior's df."""
+    """Each gene's moderated σ² with its df, its own σ², the prior's df, and `residual_size`."""
 
     variances: Floats
     df: Floats
     own: Floats
     prior_df: Floats
+    size: Floats | None
 
 
 class Null(NamedTuple):
@@ -50,20 +55,28 @@ def _average(values: Floats, shares: Floats) -> Floats:
     return np.einsum("ig,ig->g", shares, values) / shares.sum(axis=0)
 
 
-def _spread(model: Model, fit: Residuals, shares: Floats, weights: Floats, scale: Scale) -> Floats:
+def _sizes(fit: Residuals, weights: Floats) -> Floats:
+    """Overdispersion that a family lacks grows with a cell's mean, or with its trials."""
+    cells = fit.cells
+    return np.nan_to_num(weights / cells.weights) if fit.family.link == "log" else cells.trials - 1
+
+
+def residual_size(model: Model, fit: Residuals) -> Floats | None:
+    """The size of the cells that σ² was measured on. `None` where a moderated φ allows for size."""
+    if model.family.has_dispersion and model.moderated:
+        return None
+    return _average(_sizes(fit, fit.family.information(fit.eta, fit.cells)), fit.freedom)
+
+
+def _spread(fit: Residuals, shares: Floats, weights: Floats, scale: Scale) -> Floats:
     """Check 1. `shares` are the samples' leverages on the question."""
     shares = shares * (fit.freedom > EXACTLY_FITTED)
     sandwich = _average(np.square(fit.studentised), shares)
     df = shares.sum(axis=0) / _average(shares / np.maximum(fit.freedom, EXACTLY_FITTED), shares)
     added = np.fmax((sandwich - scale.own) * df / (df + scale.prior_df), 0)
-    if not (model.family.has_dispersion and model.moderated):
-        # Overdispersion that the family lacks grows with a cell's mean or trials. Its design
-        # effect (Rao and Scott 1984, Annals of Statistics 12:46) is known, and needs no shrinking.
-        cells = fit.cells
-        sizes = (
-            np.nan_to_num(weights / cells.weights) if model.family.is_count else cells.trials - 1
-        )
-        effect = np.minimum(_average(sizes, shares) / _average(sizes, fit.freedom), len(shares))
+    if scale.size is not None:
+        # Rao and Scott's design effect (1984, Annals of Statistics 12:46) needs no shrinking.
+        effect = np.minimum(_average(_sizes(fit, weights), shares) / scale.size, _MOST_EFFECT)
         added = np.fmax(added, np.maximum(scale.variances - 1, 0) * (effect - 1))
     return scale.variances + added
 
@@ -80,7 +93,7 @@ def _without_one(
 ) -> Floats:
     """Check 2: these genes' likelihood ratios without their most helpful high-leverage sample."""
     shares, lowest = shares[:, genes], ratio[genes]
-    high = shares * (weights[:, genes] > 0).sum(axis=0) > _HIGH_LEVERAGE * null.vectors.shape[1]
+    high = shares * (shares > _NO_BEARING).sum(axis=0) > _HIGH_LEVERAGE * null.vectors.shape[1]
     if (some := np.flatnonzero(high.any(axis=0))).size:
         genes = genes[some]
         others = leverages(null.solver, weights[:, genes])
@@ -93,7 +106,7 @@ def _without_one(
 
 
 def calibrated_scale(
-    model: Model, fit: Residuals, null: Null, ratio: Floats, sign: Floats, scale: Scale
+    fit: Residuals, null: Null, ratio: Floats, sign: Floats, scale: Scale
 ) -> Floats:
     """The σ² to divide each likelihood `ratio` by. `sign` is that of a single effect."""
     solver, cells, k = fit.solver, fit.cells, null.vectors.shape[1]
@@ -107,7 +120,7 @@ def calibrated_scale(
         direction = factor.solve(fit.family.terms(null.eta, cells).score.T @ solver.q)
         shares = solver.leverages(factor, weights.T).T - leverages(null.solver, weights)
         shares = np.maximum(shares, 0)
-    variances = _spread(model, fit, shares, weights, scale)
+    variances = _spread(fit, shares, weights, scale)
 
     # Of a joint test's χ², k − 1 is noise in the other contrasts.
     genes = np.flatnonzero(ratio / variances - (k - 1) > _TAIL**2)
@@ -115,12 +128,14 @@ def calibrated_scale(
         return variances
     chi_square, df = ratio[genes] / variances[genes], np.minimum(scale.df[genes], 1e6)
     rest = _without_one(fit, null, shares, weights, ratio, genes) / variances[genes]
+    bearing = shares[:, genes] > _NO_BEARING
     # The tail of F falls as (df + χ²)^(−df/2).
-    n = (cells.weights[:, genes] > 0).sum(axis=0)
-    chi_square = np.fmin(chi_square, (df + rest) * n ** (2 / df) - df)
+    chi_square = np.fmin(chi_square, (df + rest) * bearing.sum(axis=0) ** (2 / df) - df)
 
     t = np.sqrt(np.maximum(chi_square - (k - 1), 0))
-    errors = np.where(fit.freedom[:, genes] > EXACTLY_FITTED, fit.studentised[:, genes], np.nan)
+    errors = np.where(
+        bearing & (fit.freedom[:, genes] > EXACTLY_FITTED), fit.studentised[:, genes], np.nan
+    )
     influence = np.sqrt(weights[:, genes].T) * (direction[genes] @ solver.q.T)
     chi_square -= np.square(t) - np.square(resampled_z(t, influence, errors.T))
     variances[genes] = ratio[genes] / chi_square

@@ -29,7 +29,7 @@ from modstat.numerics import tails
 from modstat.results.status import ALL_MISSING, CONSTANT, NO_VARIANCE, TOO_FEW, Status
 
 NOT_CONVERGED = "not converged"
-_HALF_COUNTS = "infinite by maximum likelihood, so given with half a count added per coefficient"
+_SEPARATED = "Infinite by maximum likelihood, so given with half a count added per coefficient"
 _TITLES = {
     "null_deviance": "Null deviance",
     "deviance": "Residual deviance",
@@ -235,7 +235,7 @@ class GlmFit(Fit[GlmMethod]):
 
         name = f"{model.family.title}, {'moderated ' * bool(scale.prior)}{METHODS[method]} test"
         name += f" against {options.threshold:g}" if options.threshold else ""
-        note = f"The effects of {separated.sum():,} separated genes are {_HALF_COUNTS}"
+        note = f"{_SEPARATED}: the effect of {separated.sum():,} of the genes"
         return Tests(name, parts, scale.prior, (note,) if separated.any() else ())
 
     @property
@@ -359,7 +359,7 @@ class GlmFit(Fit[GlmMethod]):
         text = f"{self.title} with {self.model.distribution.link} link, {self.design.text}"
         if infinite.any():
             names = ", ".join(np.array(self.design.columns)[infinite[0]])
-            text += f"\nSeparated: {names} {_HALF_COUNTS}"
+            text += f"\nSeparated. {_SEPARATED}: {names}"
         observed, fitted, residuals = (
             self._cells(kind).to_numpy()[0] for kind in ("observed", "fitted", "deviance")
         )

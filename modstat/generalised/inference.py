@@ -10,7 +10,7 @@ import numpy as np
 from modstat.arrays import Floats, Ints, Mask
 from modstat.data.blocks import map_genes
 from modstat.design.hypothesis import Hypothesis
-from modstat.generalised.calibration import Null, Scale, calibrated_scale
+from modstat.generalised.calibration import Null, Scale, calibrated_scale, residual_size
 from modstat.generalised.dispersion import maximum_likelihood
 from modstat.generalised.families import COUNT, Cells, Model, ZeroInflated
 from modstat.generalised.irls import Parameters, irls, linear_predictor, starting_values
@@ -175,7 +175,7 @@ def _statistics(
         chi_square, converged, null = block.likelihood_ratio(vectors, value, refit)
         if method == "calibrated":
             sign = np.copysign(1, effects[:, 0] - value)
-            variances = calibrated_scale(model, block.residuals, null, chi_square, sign, scale)
+            variances = calibrated_scale(block.residuals, null, chi_square, sign, scale)
     return (
         effects[:, 0],
         covariance[:, 0, 0],
@@ -198,7 +198,8 @@ def block_statistics(
     if not fitted.all():
         best, cells = block.best.take(np.flatnonzero(fitted)), block.cells.take(fitted)
         block = FittedBlock(block.model, best, cells)
-    given = Scale._make(part[fitted] for part in scale)
+    size = residual_size(block.model, block.residuals) if method == "calibrated" else None
+    given = Scale._make([*(part[fitted] for part in scale), size])
     for vectors in questions:
         part, vectors = block.concerning(vectors)
         found += [_statistics(part, vectors, value, method, given) for value in values]
@@ -259,11 +260,12 @@ def comparison(
     )
     if not options.threshold:
         return plain
-    near, far = np.where(is_up, t[:, 0], -t[:, -1]), np.where(is_up, t[:, -1], -t[:, 0])
+    near, far = np.where(is_up, t[:, 0], -t[:, -1]), np.abs(t).max(axis=1)
+    near = np.copysign(np.abs(t).min(axis=1), near)
     p_value = partial(threshold_p_value, alternative=side)
     return replace(
         plain,
         statistic=np.sign(effect) * np.maximum(near, 0),
-        p_value=np.minimum(map_genes(p_value, near, far, df), 1),
+        p_value=map_genes(p_value, near, far, df),
         log_p_value=partial(p_value, near, far, df, log=True),
     )

@@ -1,47 +1,54 @@
-"""The bias of TMM on sparse counts, which matters where depth goes with the design.
+"""The pooling rule, which frees TMM of its bias on sparse counts.
 
 TMM leaves out a sample's zeros, so the shallower a library, the higher the counts that remain, and
-the larger its factor. The bias is close to linear in log depth, and thinning shows its slope.
+the larger its factor. Sums over samples have few zeros (Lun, Bach and Marioni 2016, Genome Biology
+17:75). So the deeper half of the libraries is pooled, and the shallower half, and TMM between the
+two pools gives the true ratio of their sizes. What the samples' own factors miss of that ratio is
+the bias, which is shared out in proportion to log depth.
 """
+
+from functools import partial
 
 import numpy as np
 
-from modstat.arrays import Floats, Ints
+from modstat.arrays import Floats
 from modstat.data.blocks import map_blocks
 from modstat.data.dataset import Dataset
-from modstat.prepare.counts import Libraries, survey_counts
+from modstat.prepare.counts import MIN_GENES, Libraries, light_block_genes, survey_counts
 from modstat.prepare.factors import METHODS
 
-_MOST_GENES, _MOST_SAMPLES = 3000, 40
-_SPARSE = 0.1
-# SDs along the design: those of two equal groups 1.5-fold apart in depth, and 0.1 in log₂ bias.
-_LIKE_DEPTHS, _NEGLIGIBLE = np.log(1.5) / 2, 0.1 * np.log(2) / 2
+# Zeros bias TMM only as far as libraries differ in them. It is left as it is, and as edgeR's,
+# unless the shallow half detects less than this share of what the deep half does.
+_LIKE_DETECTION = 0.9
+# A gene that expects this many counts in the shallow pool is hardly ever 0 there.
+_WELL_COUNTED = 10
 
 
-def _spaced(length: int, most: int) -> Ints:
-    return np.linspace(0, length - 1, min(length, most)).astype(np.intp)
+def _pooled(halves: Floats, block: Floats) -> tuple[Floats, Floats]:
+    return block @ halves, (block != 0) @ (halves / halves.sum(axis=0))
 
 
-def _slope(data: Dataset, totals: Floats) -> float:
-    """How far a log factor rises as the log depth falls by 1, down to that of a shallow library."""
-    samples = np.argsort(totals)[_spaced(len(totals), _MOST_SAMPLES)]
-    some = data.view(_spaced(data.shape[0], _MOST_GENES), samples)
-    counts = np.nan_to_num(map_blocks(np.array, some)).round().astype(np.int64)
-    shares = np.minimum(np.quantile(totals, 0.25) / totals[samples], 1)
-    thinned = np.random.default_rng(0).binomial(counts, shares)
-    if (shares[usable := thinned.any(axis=0)] == 1).all():
-        return 0.0
-    both = Dataset(np.hstack([counts[:, usable], thinned[:, usable]]))
-    before, after = np.log(METHODS["tmm"](both, survey_counts(both, False))).reshape(2, -1)
-    return float((before - after).sum() / np.log(shares[usable]).sum())
-
-
-def depth_bias(data: Dataset, libraries: Libraries, q: Floats) -> Floats | None:
-    """The bias of each log factor; `None` unless it would move the effects of the basis `q`."""
-    is_sparse = libraries.positive_cells < (1 - _SPARSE) * libraries.expressed_genes * len(q)
-    depths = np.log(libraries.totals)
-    depths -= depths.mean()
-    if not is_sparse or (spread := np.std(q @ (depths @ q))) < _LIKE_DEPTHS:
+def depth_bias(data: Dataset, libraries: Libraries, sizes: Floats) -> Floats | None:
+    """The bias of the log of each TMM library size, or `None` if zeros do not follow depth."""
+    totals = libraries.totals
+    is_deep = totals > np.median(totals)
+    missed = (1 - _LIKE_DETECTION) * np.mean(~is_deep)
+    # With fewer zeros in all, the halves cannot differ that much.
+    if libraries.positive_cells > (1 - missed) * libraries.expressed_genes * len(totals):
         return None
-    slope = _slope(data, libraries.totals)
-    return -slope * depths if slope * spread > _NEGLIGIBLE else None
+    if not is_deep.any():
+        return None
+    halves = np.column_stack([~is_deep, is_deep]) * 1.0
+    pools, found = map_blocks(partial(_pooled, halves), data, block_genes=light_block_genes(data))
+    if found[:, 0].sum() >= _LIKE_DETECTION * found[:, 1].sum():
+        return None
+    # By the geometric mean, which favours neither pool.
+    expected = np.sqrt(pools.prod(axis=1) * totals[~is_deep].sum() / totals[is_deep].sum())
+    if len(pools := pools[expected >= _WELL_COUNTED]) < MIN_GENES:
+        return None
+    pooled = Dataset(pools)
+    counted = survey_counts(pooled, check_scale=False)
+    shallow, deep = np.log(sizes @ halves / (counted.totals * METHODS["tmm"](pooled, counted)))
+    depths = np.log(totals) - np.log(totals).mean()
+    low, high = (sizes * depths) @ halves / (sizes @ halves)
+    return (deep - shallow) / (high - low) * depths

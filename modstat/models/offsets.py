@@ -82,7 +82,8 @@ def count_offsets(
         )
         assert isinstance(offsets, np.ndarray)
         return length_offsets(data, offsets), f"{note} and gene lengths"
-    offsets = np.log(_library_sizes(data, libraries, offset))
-    if offset == "tmm" and (bias := depth_bias(data, libraries, design.basis.q)) is not None:
-        return offsets - bias, "Offsets from library sizes (tmm, less its bias on sparse counts)"
-    return offsets, f"Offsets from library sizes ({offset})"
+    sizes = _library_sizes(data, libraries, offset)
+    if offset == "tmm" and (bias := depth_bias(data, libraries, sizes)) is not None:
+        note = "Offsets from library sizes (tmm, less its bias on sparse counts)"
+        return np.log(sizes) - bias, note
+    return np.log(sizes), f"Offsets from library sizes ({offset})"

@@ -71,9 +71,27 @@ def test_likelihood_ratios_at_a_given_dispersion_are_edgers(filtered):
     assert_allclose(joint["p_value"], stats.chi2.sf(expected["joint"], 2), rtol=1e-6)
 
 
-def test_the_default_test_follows_edgers(filtered):
+def test_thresholds_are_glmtreats(filtered):
+    fit = ms.glm(filtered, FORMULA, dispersion=reference.table("counts/edger")["dispersion"])
+    found = b_against_a(fit, method="lrt", threshold=0.5)["p_value"]
+    expected = reference.table("counts/edger_tests")["treat"]
+    assert_allclose(found, expected, rtol=1e-3)
+
+
+def test_one_sample_against_one_at_a_given_dispersion_is_glmlrt(filtered):
+    fit = ms.glm(filtered[:, :2], [[1, 0], [1, 1]], dispersion=0.1)
+    expected = reference.table("counts/edger_tests")["one_against_one"]
+    assert_allclose(fit.contrast([0, 1]).table["p_value"], expected, rtol=1e-4)
+    with pytest.raises(ms.ModstatError, match=r'replicates.*"lrt"'):
+        fit.contrast([0, 1], method="ql")
+
+
+def test_quasi_likelihood_p_values_are_edgers(filtered):
     expected, fit = reference.table("counts/edger"), ms.glm(filtered, FORMULA)
-    assert stats.spearmanr(b_against_a(fit)["p_value"], expected["PValue"])[0] > 0.99
+    found, theirs = np.log(b_against_a(fit, method="ql")["p_value"]), np.log(expected["PValue"])
+    # The two dispersion trends differ, and this edgeR does not adjust the deviance of low counts.
+    assert_allclose(found, theirs, rtol=0.1, atol=0.05)
+    assert np.median(np.abs(found - theirs)) < 0.01
     ratios = fit.diagnostics["dispersion"] / expected["trended"]
     assert np.median(np.abs(np.log(ratios))) < 0.1
 

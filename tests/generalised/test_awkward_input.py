@@ -126,6 +126,20 @@ def test_perfect_separation():
     assert 0 < row["effect"] < 1
     # The exact test gives 2/924.
     assert 0.002 < row["p_value"] < 0.01
+    assert row["separated"] == 1
+    assert fit.diagnostics["separated"].item()
+    gene = fit.gene()
+    assert "Separated" in gene.summary()
+    assert_allclose(gene.coefficients.loc["x", ["estimate", "se"]], [row["effect"], row["se"]])
+    assert fit.coefficients["x"].item() == pytest.approx(row["effect"])
+
+
+def test_only_the_effects_that_involve_a_group_of_zeros_get_half_counts(counts, sheet):
+    counts.iloc[0] = [0, 0, 10, 14, 12, 30, 42, 36]
+    fit = ms.glm(counts, "~ 0 + group", offset=None, samples=sheet.assign(group=list("AABBBCCC")))
+    assert_allclose(np.exp(fit.coefficients.iloc[0]), [0.25, 12, 36], rtol=1e-5)
+    assert "half a count" in repr(fit.compare("group", "B", "A"))
+    assert "half a count" not in repr(fit.compare("group", "C", "B"))
 
 
 def test_counts_that_agree_by_chance_are_not_certain():

@@ -63,4 +63,66 @@ def test_sparse_counts_sequenced_deeper_in_one_group_show_no_change(rng):
     assert "less its bias" in repr(fit)
     assert error_rate(fit) < 0.07
     assert error_rate(ms.glm(counts, design, offset=np.log(ms.norm_factors(counts)["size"]))) > 0.15
-    assert "less its bias" not in repr(ms.glm(counts, np.column_stack([np.ones(30), [0, 1] * 15])))
+
+
+def test_the_depth_correction_leaves_like_libraries_alone_and_ignores_the_design(rng):
+    means = rng.lognormal(0, 2, (2000, 1)) * rng.gamma(10, 0.1, (2000, 10))
+    assert "less its bias" not in repr(ms.glm(rng.poisson(means), DESIGN))
+    depths = np.repeat([0.2, 1], 5) * rng.uniform(0.8, 1.2, 10)
+    counts = rng.poisson(means * depths)
+    first, second = (ms.glm(counts, x).observations.offsets for x in (DESIGN, np.ones(10)))
+    assert (first == second).all()
+    plain = np.log(ms.norm_factors(counts)["size"])
+    errors = [np.polyfit(DESIGN[:, 1], x - np.log(depths), 1)[0] for x in (first, plain)]
+    assert abs(errors[0]) < 0.06 < 0.2 < abs(errors[1])
+
+
+@pytest.fixture(scope="module")
+def people():
+    return ms.datasets.geuvadis()
+
+
+@pytest.mark.parametrize(
+    ("n", "x"),
+    [(6, np.arange(6) < 3), (45, np.arange(45) < 5), (80, np.arange(80) < 40), (30, None)],
+    ids=["3v3", "5v40", "40v40", "leverage"],
+)
+def test_random_splits_of_real_counts_with_outliers(people, n, x):
+    """Tumours have genes that are switched on in a few samples. These cell lines are given some."""
+    rng, alarms = np.random.default_rng(n), []
+    values = np.asarray(people.values)[::12]
+    values = np.rint(values * np.where(rng.random(values.shape) < 0.01, 15, 1))
+    for _ in range(20):
+        tested = np.append(6, rng.normal(size=n - 1)) if x is None else x
+        fit = ms.glm(values[:, rng.permutation(85)[:n]], np.column_stack([np.ones(n), tested]))
+        results = (fit.contrast([0, 1], method=method) for method in (None, "ql"))
+        alarms.append([result.table["adj_p_value"].min() < 0.05 for result in results])
+    default, textbook = np.sum(alarms, axis=0)
+    assert default <= 3
+    assert n == 6 or textbook >= 15
+
+
+def test_a_gene_of_the_y_keeps_a_tiny_p_in_three_men(people):
+    is_male = (people.samples["sex"] == "Male").to_numpy()
+    few = people[:, ~is_male | (np.cumsum(is_male) <= 3)]
+    p_value = ms.glm(few, "~ sex").compare("sex").table["p_value"]
+    # RPS4Y1, DDX3Y and KDM5D
+    assert (p_value[["ENSG00000129824", "ENSG00000067048", "ENSG00000012817"]] < 1e-10).all()
+
+
+def test_clean_counts_lose_little_power(rng):
+    means = rng.lognormal(5, 1, (4000, 1)) * rng.gamma(10, 0.1, (4000, 10))
+    means[:400, 5:] *= rng.choice([0.4, 2.5], (400, 1))
+    fit = ms.glm(rng.poisson(means), DESIGN)
+    default, textbook = (
+        (fit.contrast([0, 1], method=method).table["adj_p_value"][:400] < 0.05).mean()
+        for method in (None, "ql")
+    )
+    assert default > textbook - 0.02 > 0.8
+
+
+@pytest.mark.parametrize("alternative", ["two-sided", "greater"])
+def test_a_threshold_holds_its_level_at_the_boundary(rng, alternative):
+    means = rng.lognormal(4, 1, (4000, 1)) * rng.gamma(10, 0.1, (4000, 10)) * 2 ** DESIGN[:, 1]
+    fit = ms.glm(rng.poisson(means), DESIGN, offset=None)
+    assert 0.035 < error_rate(fit, threshold=1, alternative=alternative) < 0.06

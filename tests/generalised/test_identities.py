@@ -36,6 +36,39 @@ def test_f_is_t_squared(counts, method):
     assert_allclose(f["p_value"], t["p_value"], rtol=1e-8)
 
 
+@pytest.mark.parametrize("method", [None, "ql", "wald"])
+def test_sides_and_thresholds_agree_with_the_plain_test(counts, method):
+    fit = ms.glm(counts, TWO_GROUPS)
+
+    def p_value(sign=1, **options):
+        return fit.contrast([0, sign], method=method, **options).table["p_value"]
+
+    greater, less = p_value(alternative="greater"), p_value(alternative="less")
+    assert_allclose(greater + less, 1)
+    assert_allclose(2 * np.minimum(greater, less), p_value())
+    assert_allclose(p_value(threshold=1e-7), p_value(), atol=1e-4)
+    assert (p_value(threshold=0.5) > p_value()).all()
+    mirrored = p_value(-1, threshold=0.5, alternative="less")
+    assert_allclose(p_value(threshold=0.5, alternative="greater"), mirrored, rtol=1e-6)
+
+
+@pytest.mark.parametrize("family", ["nb", "poisson"])
+def test_refitting_only_the_compared_groups_changes_nothing(rng, family):
+    cells = np.eye(10).repeat(3, axis=0)
+    values = rng.poisson(rng.lognormal(3, 1, (200, 1)) * rng.gamma(3, 1, (200, 30)))
+    contrast, mixing = np.eye(10)[1] - np.eye(10)[0], rng.normal(size=(10, 10))
+    separate, mixed = ms.glm(values, cells, family), ms.glm(values, cells @ mixing, family)
+    assert separate.model.solver.n_separate > mixed.model.solver.n_separate
+    expected = mixed.contrast(mixing.T @ contrast).table
+    assert_frame_equal(separate.contrast(contrast).table, expected, rtol=1e-4, atol=1e-5)
+
+
+def test_a_term_within_a_stratum_is_the_joint_test_of_its_comparisons(experiment):
+    fit = ms.glm(experiment, "~ treatment * time")
+    expected = fit.contrast(["b:early - a:early", "c:early - a:early"], joint=True).table
+    assert_frame_equal(fit.test("treatment", within="time")[0].table, expected, rtol=1e-5)
+
+
 def test_the_gaussian_family_is_the_linear_model(golub):
     expected = ms.lm(golub, "~ group").compare("group").table
     assert_frame_equal(ms.glm(golub, "~ group", "gaussian").compare("group").table, expected)

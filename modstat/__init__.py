@@ -11,6 +11,7 @@ from modstat.explore.hidden import hidden_factors
 from modstat.explore.pca import PCA, pca
 from modstat.generalised.fit import GlmFit
 from modstat.generalised.glm import glm
+from modstat.generalised.vst import vst
 from modstat.genesets.camera import camera
 from modstat.genesets.fry import fry
 from modstat.genesets.gsea import gsea
@@ -113,5 +114,6 @@ __all__ = [
     "summarise",
     "variance_f",
     "voom",
+    "vst",
     "welch_t",
 ]

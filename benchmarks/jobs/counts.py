@@ -16,15 +16,20 @@ LOOP_GENES = 150
 
 
 def experiment(n_genes: int, n_samples: int) -> tuple[np.ndarray, np.ndarray]:
-    """Counts, and the nine columns of three treatments × two times + four patients."""
+    """Counts, and the nine columns of three treatments × two times + four patients.
+
+    Fewer than 20 samples are two groups.
+    """
     cells = np.array(list(product(range(4), range(3), range(2))))
     patient, treatment, late = np.resize(cells, (n_samples, 3)).T
     treated = [treatment == 1, treatment == 2]
     columns = [*treated, late, *(patient == k for k in (1, 2, 3)), *(t * late for t in treated)]
     design = np.column_stack([np.ones(n_samples), *columns])
+    if n_samples < 20:
+        design = np.column_stack([np.ones(n_samples), np.arange(n_samples) % 2])
     rng = np.random.default_rng(0)
     level = 5 + rng.lognormal(5, 1.8, (n_genes, 1))
-    effects = rng.normal(0, 0.3, (n_genes, 9)) * (rng.random((n_genes, 9)) < 0.3)
+    effects = rng.normal(0, 0.3, size := (n_genes, design.shape[1])) * (rng.random(size) < 0.3)
     mean = level * np.exp(effects @ design.T) * rng.uniform(0.5, 2, n_samples)
     dispersion = (0.1 + 0.5 / np.sqrt(level)) ** 2 * 8 / rng.chisquare(10, level.shape)
     return rng.poisson(mean * rng.gamma(1 / dispersion, dispersion, mean.shape)) * 1.0, design
@@ -97,7 +102,16 @@ def _voom(*shape: int) -> Mapping[str, Contender]:
     }
 
 
-def _quasi_likelihood(*shape: int) -> Mapping[str, Contender]:
+def _vst(*shape: int) -> Mapping[str, Contender]:
+    counts, _ = experiment(*shape)
+    return {
+        "modstat": in_python(lambda: ms.vst(counts), lambda values: values[:, 0]),
+        "DESeq2": in_r("DESeq2", 'vst(`storage.mode<-`(y, "integer"))[, 1]', y=counts),
+    }
+
+
+def _negative_binomial(*shape: int) -> Mapping[str, Contender]:
+    """The peer's quasi-likelihood fit finds its own dispersion, so needs no `estimate_disp`."""
     counts, design = experiment(*shape)
 
     def peer() -> np.ndarray:
@@ -158,14 +172,18 @@ JOBS = [
     Job("Expression filter", SHAPE, 2, _filter),
     Job("log-CPM", SHAPE, 2, _log_cpm),
     Job("TMM, voom and moderated t", SHAPE, 5, _voom),
-    Job(
-        "TMM, negative binomial and quasi-likelihood F",
-        SHAPE,
-        5,
-        _quasi_likelihood,
-        0.02,
-        rank_distance,
+    *(
+        Job(
+            "TMM and the default negative binomial test",
+            (16_000, n_samples),
+            target,
+            _negative_binomial,
+            0.02,
+            rank_distance,
+        )
+        for n_samples, target in ((6, 8), (24, 8), (400, 10))
     ),
+    Job("Variance stabilisation", (16_000, 24), 2, _vst, 0.02, rank_distance),
     Job(
         "Negative binomial, ML θ per gene",
         SHAPE,

@@ -62,6 +62,7 @@ METHODS = {
     "sum_replicates": lambda data: ms.one_sample_t(logged(ms.sum_replicates(data, "subject"))),
     "samseq": lambda data: ms.sam(data, "group", score="counts", permutations=40),
     "voom": lambda data: ms.voom(data, "~ group").test("group"),
+    "vst": lambda data: ms.welch_t(ms.vst(data), "group"),
     "glm": lambda data: ms.glm(data, "~ group").test("group"),
 }
 

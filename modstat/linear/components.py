@@ -34,7 +34,8 @@ _LARGEST_RATIO = 1000
 _MOST_GRID_NODES = 40
 # The share of the genes that may lie at the grid's end.
 _OFF_GRID = 0.002
-_FEWEST_GENES = 30
+# A prior needs these genes for each parameter, and its nodes cover at most so many parameters.
+_FEWEST_GENES, _MOST_PARAMETERS = 30, 12
 _EM_GENES, _EM_ROUNDS, _EM_STEPS = 1000, 5, 8
 # In deviance. A mode only places the nodes, and a REML estimate is the answer.
 _MODE_TOLERANCE, _REML_TOLERANCE = 0.2, 1e-11
@@ -91,6 +92,11 @@ class Estimator(ABC):
     @property
     @abstractmethod
     def n_nodes(self) -> int: ...
+
+    @property
+    def block_genes(self) -> int:
+        """Newton's method takes about as many nodes at a time as the Hessian has entries."""
+        return self.equations.block_genes(max(self.n_nodes, len(self.equations.is_variance) ** 2))
 
     @abstractmethod
     def place(self, sums: Sums, start: Start) -> Placement: ...
@@ -253,7 +259,7 @@ def _profiled(estimator: Estimator, response: Response, *start: Floats) -> tuple
 def _profiles(
     estimator: Estimator, observations: Observations[Response], start: Start
 ) -> tuple[Placement, Profile]:
-    block_genes = min(estimator.equations.block_genes(estimator.n_nodes), 256)
+    block_genes = min(estimator.block_genes, 256)
     task = partial(_profiled, estimator)
     parts = observations.map(task, *start, block_genes=block_genes, label="Prior")
     return Placement(*parts[:3]), Profile(*parts[3:])
@@ -287,7 +293,8 @@ def _around_mode(
     prior = ComponentPrior.vague(equations.is_variance, start.rss / start.df, start.covariate)
     for _ in range(_EM_ROUNDS):
         placement, profile = _profiles(AroundMode(equations, prior), observations, start)
-        genes = np.flatnonzero(placement.converged & (profile.squares > 0).all(axis=1))
+        logs = np.log(profile.squares) + profile.log_determinants
+        genes = np.flatnonzero(placement.converged & np.isfinite(logs).all(axis=1))
         if len(genes) < _FEWEST_GENES / 2:
             break
         shapes = placement.points(quadrature(len(prior.is_variance))[0])[genes]
@@ -300,15 +307,16 @@ def _around_mode(
 def moderated_estimator(
     equations: MixedEquations, observations: Observations[Response], start: Start
 ) -> Estimator:
-    """Fit the prior to some genes, spread over the variances. Too few genes stand alone."""
+    """Fit the prior to some genes, spread over the variances. Or else each stands alone."""
     variances = np.where(
         (start.rss > 0) & np.isfinite(start.covariate), start.rss / start.df, np.nan
     )
-    if len(genes := evenly_ranked(variances, FITTED_GENES)) < _FEWEST_GENES:
-        return Reml(equations)
-    if len(equations.is_variance) == 1:
-        genes = np.sort(genes)
-        if estimator := _on_grid(equations, observations.take(genes), start.take(genes)):
+    genes, size = evenly_ranked(variances, FITTED_GENES), len(equations.is_variance)
+    if size == 1 and len(genes := np.sort(genes)):
+        estimator = _on_grid(equations, observations.take(genes), start.take(genes))
+        if estimator is not None:
             return estimator
+    if len(genes) < _FEWEST_GENES * size or size > _MOST_PARAMETERS:
+        return Reml(equations)
     genes = np.sort(evenly_ranked(variances, _EM_GENES))
     return _around_mode(equations, observations.take(genes), start.take(genes))

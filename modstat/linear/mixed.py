@@ -257,7 +257,7 @@ class MixedFit(LinearFit):
                 "A mixed model has one residual variance. Drop equal_var=, or average each "
                 "subject's samples and drop the random term."
             )
-        kind = "Moderated mixed-model" if self.prior else "Mixed-model"
+        kind = "Moderated mixed-model" if not isinstance(self.estimator, Reml) else "Mixed-model"
         if hypotheses[0].joint:
             return Tests(f"{kind} F", list(map(self._f_test, hypotheses)), self.prior)
         name = display.sided(t_name(kind, options.threshold), options.alternative)
@@ -289,7 +289,7 @@ class MixedFit(LinearFit):
             for name, vector in zip(self.design.columns, vectors.T, strict=True)
         ]
         tests = self._t_tests(coefficients, Options())
-        se, p_values = np.array([[t.tested(t.se), t.tested(t.p_value)] for t in tests]).T[0]
+        se, p_values = (np.hstack([t.columns()[name] for t in tests]) for name in ("se", "p_value"))
         covariance = self._ask(_Solved.covariance, vectors)[0]
         scales = se / np.sqrt(covariance.diagonal())
         observed = self.observations.map(attrgetter("values"))[0]
@@ -311,7 +311,10 @@ class MixedFit(LinearFit):
     def described(self) -> Self:
         """With a line for the summary."""
         shares = ", ".join(f"{name} {share:.0%}" for name, share in self.median_shares().items())
-        return replace(self, notes=(*self.notes, f"Median shares of the random variance: {shares}"))
+        notes = [*self.notes, f"Median shares of the random variance: {shares}"]
+        if self.prior and isinstance(self.estimator, Reml):
+            notes.append("Too few genes, or too many variances, for a prior: each gene is by REML")
+        return replace(self, notes=tuple(notes))
 
 
 def _with_vectors(
@@ -340,8 +343,8 @@ def fit_mixed(plain: LinearFit, covariate: Floats | None, robust: bool, moderate
         estimator = (
             moderated_estimator(equations, observations, start) if moderate else Reml(equations)
         )
-        block_genes = equations.block_genes(estimator.n_nodes)
-        found = observations.map(partial(_components, estimator), *start, block_genes=block_genes)
+        task = partial(_components, estimator)
+        found = observations.map(task, *start, block_genes=estimator.block_genes)
         variances, prior = found.rss / start.df, None
         if not isinstance(estimator, Reml):
             prior_df = found.df - start.df
@@ -351,7 +354,7 @@ def fit_mixed(plain: LinearFit, covariate: Floats | None, robust: bool, moderate
             # A gene that least squares fits exactly has no REML estimate.
             variance = np.where(start.rss == 0, 0, found.variance)
             prior = Prior(0.0, variance) if moderate else None
-    changes = {
+    changes: dict[str, Any] = {
         "title": "Mixed model",
         "coordinates": found.coordinates,
         "variances": variances,

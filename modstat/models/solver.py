@@ -152,8 +152,8 @@ class Solver:
             from scipy import sparse
 
             first, others = self._columns[: self.n_separate], range(self.n_separate, self.rank)
-            rows = [self._columns[: i + 1].multiply(self.q[:, i]) for i in others]
-            return sparse.vstack([first.multiply(first), *rows], format="csr")
+            parts = [self._columns[: i + 1].multiply(self.q[:, i]) for i in others]
+            return sparse.vstack([first.multiply(first), *parts], format="csr")
         if self.packed_size * len(self.q) > _MAX_PRODUCT_CELLS:
             return None
         rows, columns = self._places

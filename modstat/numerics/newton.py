@@ -1,6 +1,7 @@
 """Newton's method on a smooth function of a few numbers, for many genes at once."""
 
 from collections.abc import Callable
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -23,6 +24,7 @@ class Minimum(NamedTuple):
     converged: Mask
 
 
+@cache
 def _stencil(size: int, signs: tuple[int, ...]) -> tuple[Floats, Floats]:
     """Offsets, and the matrix that takes the values there to the gradient and the Hessian."""
     axes = np.eye(size)

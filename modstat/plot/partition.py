@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from itertools import cycle
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -60,7 +60,9 @@ def variance_partition(fit: LinearFit | Result, *, ax: Axes | None = None) -> Ax
         )
         ax.vlines(place, low, high, color=style.INK, linewidth=4)
         ax.plot(place, middle, "o", color="white", markeredgecolor=style.INK, markersize=5)
-    slant = {"rotation": 30, "ha": "right", "rotation_mode": "anchor"} if len(names) > 4 else {}
+    slant: dict[str, Any] = (
+        {"rotation": 30, "ha": "right", "rotation_mode": "anchor"} if len(names) > 4 else {}
+    )
     ax.set_xticks(range(len(names)), [style.shortened(name) for name in names], **slant)
     ax.set_ylim(-2, 102)
     return ax

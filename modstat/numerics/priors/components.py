@@ -9,6 +9,7 @@ relative to σ², and Fisher's z of their correlations. φ is multivariate norma
 
 from dataclasses import dataclass, replace
 from functools import cache
+from itertools import count, islice
 
 import numpy as np
 from scipy import special
@@ -27,6 +28,8 @@ from modstat.numerics.priors.shape import Profile, ShapePosterior, normalise
 # Fewer genes than this per fitted number of a trend would fit their own noise.
 _GENES_PER_PARAMETER = 10
 _MOST_DF = 1e3
+# Of φ in any direction: no narrower than the nodes resolve, and no wider than a variance can be.
+_VARIANCE_LIMITS = (0.02, 25.0)
 
 
 @cache
@@ -36,11 +39,12 @@ def quadrature(size: int) -> tuple[Floats, Floats]:
     The nodes are a Kronecker sequence and its mirror image, spread wider than the normal law so as
     to reach its tails, and then adjusted to give its first two moments exactly.
     """
-    half, ratio, width = min(8 * size, 128), 2.0, 1 + 0.6 / np.sqrt(size)
-    for _ in range(50):
-        ratio = (1 + ratio) ** (1 / (size + 1))
-    levels = np.outer(np.arange(half) + 0.5, ratio ** -np.arange(size)) % 1
-    levels[:, 0] = (np.arange(half) + 0.5) / (2 * half)
+    half, width = 8 * size, 1 + 0.6 / np.sqrt(size)
+    primes = (n for n in count(2) if all(n % divisor for divisor in range(2, n)))
+    sequence = np.outer(np.arange(1, half + 1), np.sqrt(list(islice(primes, size)))) % 1
+    # Ranks spread each coordinate evenly, and the mirror image supplies the first one's other half.
+    levels = (sequence.argsort(axis=0).argsort(axis=0) + 0.5) / half
+    levels[:, 0] /= 2
     nodes = width * special.ndtri(np.vstack([levels, 1 - levels]))
     weights = special.softmax(np.square(nodes).sum(axis=1) * (width**-2 - 1) / 2)
     values, axes = np.linalg.eigh((nodes.T * weights) @ nodes)
@@ -132,11 +136,12 @@ class ComponentPrior:
         df = df_with_log_spread(max(excess, 2 / _MOST_DF))
         log_variance = coefficients[:, -1] - slope * coefficients[:, -2]
         log_variance[0] -= log_bias(np.asarray(df))
+        values, axes = np.linalg.eigh(moments[:size, :size])
         return replace(
             self,
             df=df,
             slope=float(slope),
-            covariance=moments[:size, :size],
+            covariance=(axes * values.clip(*_VARIANCE_LIMITS)) @ axes.T,
             centre=coefficients[:, :size],
             log_variance=log_variance,
         )

@@ -124,9 +124,11 @@ def id_column(table: pd.DataFrame, ids: pd.Index, source: str) -> tuple[int, pd.
     best = (0, 0, ours, ours)
     for respell in (_text, without_version):
         wanted = respell(ours)
+        sought = pa.array(wanted.to_numpy(), pa.string())
         for position, (_, column) in enumerate(table.items()):
             theirs = respell(_text(pd.Index(column)))
-            count = int(wanted.isin(theirs[column.notna().to_numpy()]).sum())
+            filled = pa.array(theirs.to_numpy(), pa.string(), mask=column.isna().to_numpy())
+            count = pc.sum(pc.is_in(sought, filled)).as_py()
             if count > best[0]:
                 best = (count, position, wanted, theirs)
             if count == len(ids):

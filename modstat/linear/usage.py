@@ -183,14 +183,19 @@ def _diff_splice(
 
 
 def _simes(part: Comparison, genes: _Genes, joint: Comparison | None) -> Comparison:
-    """For each gene, the least of n p₍ᵢ₎/i over its n tested features."""
+    """For each gene, the least of n p₍ᵢ₎/i over its n tested features.
+
+    With diffSplice's `joint` test comes its rule, which leaves out the largest p and takes n − 1.
+    """
     log_p, n_genes = part.log_p(), len(genes.ids)
     tested = np.flatnonzero(part.status.ok)
     order = tested[np.lexsort([log_p[tested], genes.codes[tested]])]
     codes, sizes = genes.codes[order], genes.sums(part.status.ok)
     ranks = np.arange(len(order)) - np.searchsorted(codes, codes) + 1
     least, strongest = np.full((2, n_genes), np.nan)
-    np.fmin.at(least, codes, log_p[order] + np.log(sizes[codes] / ranks))
+    n_counted = sizes[codes] - (joint is not None)
+    adjusted = np.where(ranks <= n_counted, log_p[order] + np.log(n_counted / ranks), np.nan)
+    np.fmin.at(least, codes, adjusted)
     strongest[codes[ranks == 1]] = np.abs(part.statistic[order[ranks == 1]])
     extra = {"n_features": sizes[:n_genes]}
     if joint is not None:

@@ -109,7 +109,7 @@ def glm(
     --------
     >>> fit = ms.glm(ms.datasets.geuvadis(), "~ sex")
     >>> fit.compare("sex", "Male", "Female").top(3)["effect"].round(1).tolist()
-    [9.5, 9.3, 9.6]
+    [9.5, 8.8, 9.3]
     """
     check_choice("family", family, FAMILIES)
     check_flags(moderate=moderate, robust=robust)

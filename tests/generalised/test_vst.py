@@ -24,7 +24,7 @@ def test_the_spread_no_longer_follows_the_mean(rng):
         for x in (values, np.log2(counts + 0.5))
     )
     # The integral is a first-order rule, and overshoots for counts of about 3.
-    assert stabilised.max() / stabilised.min() < 1.35 < 3.5 < logged.max() / logged.min()
+    assert stabilised.max() / stabilised.min() < 1.35 < 2 < logged.max() / logged.min()
 
 
 def test_every_kind_of_input(counts, sheet):

@@ -168,6 +168,7 @@ results(DESeq(d, quiet = TRUE))$pvalue
 ON_LOGS: dict[str, Method] = {
     "lm": partial(model, ms.lm),
     "lm-limma": partial(model, ms.lm, method="limma"),
+    "lm-hidden": partial(model, partial(ms.lm, hidden="auto")),
     "moderated_t": partial(two_groups, ms.moderated_t),
     "robust_t": partial(two_groups, ms.robust_t),
     "sam": sam,
@@ -176,8 +177,10 @@ ON_LOGS: dict[str, Method] = {
 ON_COUNTS: dict[str, Method] = {
     "glm": partial(model, ms.glm),
     "glm-ql": partial(model, ms.glm, method="ql"),
+    "glm-hidden": partial(model, partial(ms.glm, hidden="auto")),
     "voom": partial(model, ms.voom),
     "voom-limma": partial(model, ms.voom, method="limma"),
+    "voom-hidden": partial(model, partial(ms.voom, hidden="auto")),
     "samseq": _samseq,
     "edgeR": partial(_in_r, "edgeR", _EDGER),
     "DESeq2": partial(_in_r, "DESeq2", _DESEQ2),

@@ -14,8 +14,8 @@ from modstat.design.formula import Formula, read_variables
 from modstat.design.parsing import Bar
 from modstat.errors import ModstatError, listing
 
-# Each variance and each covariance counts as one.
-MAX_VARIANCES = 100
+# Each variance and each covariance counts as one. The cost of REML grows with its square.
+MAX_VARIANCES = 30
 _CONFOUNDED = 1e-7
 _INVOLVED = 1e-4
 

@@ -74,7 +74,7 @@ def test_codes_and_slopes_are_those_of_the_kept_samples():
         ("(1 | log(time))", "columns of the sheet"),
         ("(1 | 1)", "columns of the sheet"),
         ("(log(time) | subject)", "not finite"),
-        ("(C(id) | site)", "limit is 100"),
+        ("(C(id) | site)", "limit is 30"),
     ],
 )
 def test_refusals(formula, message):

@@ -20,15 +20,17 @@ from modstat.data.derived import DerivedSource
 from modstat.data.matrix import Matrix
 from modstat.data.runner import (
     InfiniteCellError,
+    Joined,
+    JoinedOnDisk,
     LargeValueError,
     Part,
     Pass,
+    Summed,
     default_block_rows,
     spans,
 )
 from modstat.data.sources import as_source
 from modstat.data.sources.base import Source
-from modstat.data.summaries import Joined, JoinedOnDisk, Summed
 from modstat.data.threads import run_in_order
 from modstat.errors import ModstatError, listing
 

@@ -226,7 +226,7 @@ class Dataset:
         return values
 
     @values.setter
-    def values(self, values: Any) -> None:
+    def values(self, values: np.ndarray) -> None:
         # `data.values -= 1` ends by assigning the array that it has just edited.
         given = getattr(values, "__array_interface__", None)
         if not self.matrix.is_one_array or given != self.values.__array_interface__:

@@ -58,6 +58,7 @@ class PCA:
     # The ids of all genes given, and the positions of those used.
     _genes: pd.Index
     _used: Ints
+    _notes: tuple[str, ...] = ()
 
     def _same_genes(self, data: Dataset) -> Dataset:
         ids = data.genes.index
@@ -103,6 +104,7 @@ class PCA:
             f"PCA: {len(self.variance)} components of {len(self.scores):,} samples, from "
             f"{len(self._used):,} of {len(self._genes):,} genes\n  Variance explained: "
             + ", ".join(f"{name} {share:.1%}" for name, share in shares)
+            + "".join(f"\n  {note}" for note in self._notes)
         )
 
 
@@ -268,4 +270,5 @@ def pca(
         _scale=divisors,
         _genes=data.genes.index,
         _used=used,
+        _notes=data.record.notes,
     )

@@ -50,6 +50,14 @@ def test_a_respelling_reaches_the_summary():
         assert "R's make.names: 'ctl-5' is 'ctl.5'" in repr(result)
 
 
+def test_a_respelling_reaches_the_methods_built_on_a_result():
+    data = ms.Dataset(FRAME.rename(columns=str.lower), SHEET)
+    fit = ms.lm(data, "~ group")
+    sets = ms.camera(fit.compare("group"), {"first": FRAME.index[:10]})
+    for made in (fit, sets, ms.pca(data), ms.sam(data, "group", permutations=20)):
+        assert repr(made).count("allowing for case") == 1
+
+
 def test_leading_zeros_that_pandas_dropped():
     frame = pd.DataFrame(np.eye(3), columns=["01005", "01010", "03002"])
     sheet = pd.DataFrame({"cod": [3002, 1005, 1010], "age": [3, 1, 2]})

@@ -15,6 +15,7 @@ from modstat.data.labels import Factor, sample_factor
 from modstat.data.runner import default_block_rows
 from modstat.data.scale import check_testable
 from modstat.data.types import Data, Labels, MissingSamples, Sheet
+from modstat.design.hypothesis import MAX_COMPARISONS
 from modstat.errors import ModstatError, listing
 from modstat.groups.summaries import PROBLEMS, Layout, Moments, RankSums, nonzero_entries
 from modstat.results import display, status
@@ -184,6 +185,11 @@ def two_groups(
     if not is_rest or len(factor.levels) < 2:
         return Grouping(dataset, factor.two_levels(level, None if is_rest else reference))
     if level is None:
+        if len(factor.levels) > MAX_COMPARISONS:
+            raise ModstatError(
+                f"{factor.name!r} has {len(factor.levels):,} groups, and at most "
+                f"{MAX_COMPARISONS:,} can be compared with the rest. Name one with level=."
+            )
         return Grouping(dataset, factor, each_against_rest=True)
     return Grouping(dataset, _against_rest(factor, factor.find(level)))
 

@@ -102,14 +102,14 @@ class PooledTest:
         squares, df, shares = self.summaries(two.summarise)
         squares[~(self.variances > 0)] = 0
         grid, profile = GroupSquares(squares, df).profile(two.leaks)
-        prior, covariate, trust = self.moderation.prior, self.covariate, 1.0
+        prior, covariate = self.moderation.prior, self.covariate
         if prior is None:
             posterior = ShapePrior.flat(grid).posterior(profile)
         else:
             if np.ndim(prior.variance):
                 covariate = np.log(prior.variance)
-            if np.ndim(prior.df):
-                trust = np.nan_to_num(prior.df / np.max(prior.df), nan=1)
+            # A robust prior has given less of its d₀ to the genes with outlying variances.
+            trust = np.nan_to_num(prior.df / np.max(prior.df), nan=1)
             posterior = fit_shape_prior(grid, profile, covariate).posterior(
                 profile, covariate, trust
             )

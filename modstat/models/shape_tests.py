@@ -179,8 +179,9 @@ def shape_f_comparison(
     with np.errstate(all="ignore"):
         f = explained / (df_numerator * variances)
         statistic, described_df = described(weights, f, df)
-    both = (partial(_f_tail, tail, df_numerator) for tail in (tails.f_p_value, tails.f_log_p_value))
-    log_p = map_genes(partial(_log_average, *both), f, weights, df)
+    tail = partial(_f_tail, tails.f_p_value, df_numerator)
+    log_tail = partial(_f_tail, tails.f_log_p_value, df_numerator)
+    log_p = map_genes(partial(_log_average, tail, log_tail), f, weights, df)
     return Comparison(
         name=name,
         status=status,

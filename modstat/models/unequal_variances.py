@@ -14,6 +14,7 @@ from modstat.numerics.priors.ratio import LEAST_DF, GroupSquares
 # About where a list at FDR 5% ends when a tenth of the genes change.
 LEVEL = 0.005
 _STANDARD_ERRORS = 3
+_TIED = 1e-14
 
 
 class Harm(NamedTuple):
@@ -66,6 +67,8 @@ class TwoVariances:
         variances = np.square(sides.sum(axis=0)) / (weights @ sides)
         shares = variances[:, 0] / np.einsum("gk->g", variances)
         has_df = own > 1e-9
+        # What rounding leaves of a tied group would pass for an extreme ratio.
+        squares[squares < _TIED * squares[:, ::-1]] = 0
         return squares * has_df, own * has_df, np.nan_to_num(shares, nan=self.share)
 
     def _inflation(self, centre: float, variance: float) -> float:

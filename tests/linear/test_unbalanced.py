@@ -40,6 +40,12 @@ def test_normal_data_keep_limmas_numbers(sizes, n_genes):
         pd.testing.assert_frame_equal(ask("group").table, ask("group", method="limma").table)
 
 
+def test_a_few_tied_groups_do_not_pass_for_unequal_variances():
+    values, sheet = simulate((20, 5), n_genes=1000)
+    values[:10, :20] = 0.1
+    assert ms.lm(values, "~ group", sheet).compare("group").method == "Moderated t"
+
+
 def test_golub_keeps_limmas_numbers(golub):
     default, limma = (
         ms.moderated_t(golub, "group", method=name) for name in ("calibrated", "limma")

@@ -44,7 +44,7 @@ def without_version(ids: pd.Index) -> pd.Index:
 def _lines(path: Path) -> Iterator[bytes]:
     rest = b""
     for chunk in chunks(path):
-        *whole, rest = (rest + chunk).split(b"\n")
+        *whole, rest = (rest + chunk).splitlines(keepends=True)
         if len(rest) > LONGEST_GTF_LINE:
             raise ModstatError(f"{path.name} has no line ends. Download the GTF again.")
         yield from whole

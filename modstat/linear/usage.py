@@ -71,7 +71,7 @@ class _Genes:
     def sums(self, values: Floats | Mask) -> Floats:
         """Over each gene's features, for a vector or for each column."""
         if values.ndim == 1:
-            return np.bincount(self.codes, values, len(self.ids) + 1)
+            return np.bincount(self.codes, values, len(self.ids) + 1).astype(np.float64)
         return np.column_stack([self.sums(column) for column in values.T])
 
     def own_sums(self, values: Floats | Mask) -> Floats:

@@ -63,6 +63,10 @@ def lm(
     t = cᵀβ/(s̃ √(cᵀ(XᵀWX)⁻¹c)) on d + d₀ degrees of freedom, where s̃² = (d₀s₀² + d s²)/(d₀ + d)
     and the prior (d₀, s₀²) is estimated from all genes.
 
+    That is limma's test. Where a question rests on few samples, the default (``"calibrated"``)
+    first checks that it holds, and if not allows for unequal variances or heavy tails, as the
+    summary then says. Every question takes ``method="limma"``, which skips the check.
+
     Random terms, such as ``(1 | subject)``, make it a mixed model: each gene has its own variance
     for each term, under a prior from all genes, and the tests allow for its uncertainty.
 

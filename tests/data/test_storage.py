@@ -45,7 +45,7 @@ def logged(data):
 METHODS = {
     "welch_t": lambda data: ms.welch_t(data, "group", check_scale=False),
     "mann_whitney": lambda data: ms.mann_whitney(data, "group", check_scale=False),
-    "markers": lambda data: ms.mann_whitney(data, "subject", reference="rest")[1],
+    "markers": lambda data: ms.mann_whitney(data, "subject", None, "rest", check_scale=False)[1],
     "unbalanced": lambda data: ms.voom(data, np.c_[np.ones(12), np.arange(12) < 3]).contrast(
         [0, 1]
     ),

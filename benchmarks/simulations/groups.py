@@ -12,14 +12,20 @@ CHANGED = np.arange(GENES) < GENES // 10
 
 
 def simulate(test, sizes, outliers=0.0, missing=0.0, spread=1.0, changes_spread=False):
-    """`spread` is the first group's SD over the others'; an outlier has ten times the SD."""
+    """`spread` is the first group's SD over the others', by gene or for all.
+
+    An outlier has ten times the SD, and a changed gene moves by twice the largest group SD.
+    """
     rng = np.random.default_rng(0)
     groups = np.repeat(np.arange(len(sizes)), sizes)
     is_changed = CHANGED[:, None] & (groups == groups[-1])
+    shift = 2 * np.maximum(spread, 1)
     for _ in range(RUNS):
         values = rng.standard_normal(is_changed.shape) * np.where(groups == 0, spread, 1)
         values *= np.where(rng.random(values.shape) < outliers, 10, 1)
-        values = values * np.where(is_changed, 4, 1) if changes_spread else values + 2 * is_changed
+        values = (
+            values * np.where(is_changed, 4, 1) if changes_spread else values + shift * is_changed
+        )
         values *= np.sqrt(1 / rng.chisquare(4, (GENES, 1)))
         values[rng.random(values.shape) < missing] = np.nan
         yield test(values, groups).table, CHANGED
@@ -41,7 +47,12 @@ def rows():
     yield row(ms.robust_t, (3, 50))
     for test in (ms.welch_t, ms.robust_t):
         yield row(test, (20, 20), "10% outliers", outliers=0.1)
-        yield row(test, (5, 20), "SD 3 v 1", spread=3)
+    varying = np.random.default_rng(1).lognormal(0, 0.5, (GENES, 1))
+    for note, spread in (("equal SD", 1), ("SD 3 v 1", 3), ("ratio varying by gene", varying)):
+        limma = partial(ms.moderated_t, method="limma")
+        yield row(limma, (5, 20), f"{note}, limma's", "moderated_t", spread=spread)
+        for test in (ms.moderated_t, ms.welch_t, ms.robust_t):
+            yield row(test, (5, 20), note, spread=spread)
     for test in (ms.paired_t, ms.signed_rank):
         yield row(paired(test), (10, 10), "paired", test.__name__)
     yield row(lambda values, _: ms.one_sample_t(values), (10,), name="one_sample_t")

@@ -265,6 +265,7 @@ def comparison(
     p_value = partial(threshold_p_value, alternative=side)
     return replace(
         plain,
+        is_against_zero=False,
         statistic=np.sign(effect) * np.maximum(near, 0),
         p_value=map_genes(p_value, near, far, df),
         log_p_value=partial(p_value, near, far, df, log=True),

@@ -138,6 +138,14 @@ def test_the_side_threshold_and_unit_of_the_test_do_not_matter(rng):
     np.testing.assert_allclose(small, plain, atol=1e-4)
 
 
+def test_a_count_test_against_a_threshold_is_not_taken_for_one_against_zero(rng):
+    means = 300 * np.exp2(np.outer(rng.normal(0, 0.7, 500), GROUPS == "b"))
+    counts = rng.negative_binomial(50, 50 / (50 + means))
+    fit = ms.glm(counts, "~ group", samples=pd.DataFrame({"group": GROUPS}))
+    plain, other = (fit.compare("group", threshold=t).shrink().table["effect"] for t in (0, 1))
+    assert np.abs(plain - other).mean() < 0.03
+
+
 def test_each_comparison_has_its_own_prior(rng):
     sheet = pd.DataFrame({"group": list("aabbcc")})
     result = ms.lm(study(rng, 500)[0], "~ group", samples=sheet).compare("group", reference="a")

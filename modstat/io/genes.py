@@ -113,6 +113,7 @@ def with_marks(data: Dataset, drop: bool = False) -> Dataset:
     marked = np.logical_or.reduce(list(flags.values()))
     if drop:
         kept = data[~marked]
-        kept.note(f"Left out {marked.sum():,} decoys and contaminants")
+        if marked.any():
+            kept.note(f"Left out {marked.sum():,} decoys and contaminants")
         return kept
     return Dataset.assemble(data.matrix, genes.assign(**flags), data.samples, data.record)

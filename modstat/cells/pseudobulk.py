@@ -13,6 +13,7 @@ from modstat.data.labels import Factor, sample_factor
 from modstat.data.scale import looks_logged
 from modstat.data.types import Data, Labels, MissingSamples, Sheet
 from modstat.errors import ModstatError, check_count, listing
+from modstat.history import Step, recorded
 from modstat.prepare.combine import constant_within, sum_by_group
 from modstat.prepare.counts import refuse_logged
 from modstat.results.result import Result
@@ -40,7 +41,10 @@ class Pseudobulk:
     dropped: pd.DataFrame
     _types: Factor
     _sample_ids: pd.Index
+    # The calls that led to it.
+    history: tuple[Step, ...] = ()
 
+    @recorded("data")
     def __getitem__(self, cell_type: Hashable) -> Dataset:
         chosen = self._types.codes == self._types.find(cell_type)
         if not chosen.any():
@@ -90,6 +94,7 @@ def _samples_of_cells(cells: Dataset, given: Labels, missing_samples: MissingSam
     return Factor("_".join(map(str, given)), ids, np.where(labelled, codes, -1))
 
 
+@recorded("summed")
 def pseudobulk(
     data: Data,
     sample: Labels,

@@ -232,6 +232,7 @@ class Dataset:
         if not self.matrix.is_one_array or given != self.values.__array_interface__:
             raise ModstatError("A Dataset keeps its values. Use data = data.with_values(values).")
 
+    @recorded("data")
     def annotate(self, table: str | PathLike[str] | Sheet) -> "Dataset":
         """A new Dataset, with the columns of `table` joined to ``.genes`` by gene id.
 

@@ -17,6 +17,7 @@ from modstat.generalised.families import FAMILIES, Cells, Family, FamilyName, Mo
 from modstat.generalised.fit import GeneSummaries, GlmFit
 from modstat.generalised.inference import among_all
 from modstat.generalised.residuals import Residuals
+from modstat.history import recorded
 from modstat.models.arguments import Spread
 from modstat.models.coverage import Coverage
 from modstat.models.hidden import HiddenCount
@@ -34,6 +35,7 @@ _UNITS = {"log": LOG2_FOLD_CHANGE, "logit": LOG_ODDS_RATIO}
 _EXACT_FIT = 1e-8
 
 
+@recorded("fit")
 def glm(
     data: Data,
     design: DesignLike,

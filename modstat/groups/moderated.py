@@ -16,6 +16,7 @@ from modstat.data.types import Data, Labels, MissingSamples, Numbers, Sheet
 from modstat.errors import ModstatError, check_choice, check_flags, listing
 from modstat.groups.grouping import status_of, two_groups
 from modstat.groups.summaries import NO_VARIANCE, OK, TOO_FEW, Layout, Moments
+from modstat.history import recorded
 from modstat.models.checked import LinearMethod, PooledTest, checked_comparison
 from modstat.models.fit import Options
 from modstat.models.influence import Influence
@@ -44,6 +45,7 @@ def _read(
     return map_blocks(partial(_of_residuals, summarise, layout), data.view(genes), df)
 
 
+@recorded("result")
 def moderated_t(
     data: Data,
     groups: Labels,

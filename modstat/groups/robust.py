@@ -13,6 +13,7 @@ from modstat.data.types import Data, Labels, MissingSamples, Sheet
 from modstat.errors import check_choice
 from modstat.groups.grouping import status_of, two_groups
 from modstat.groups.summaries import NO_MAD, OK, Layout, Moments
+from modstat.history import recorded
 from modstat.kernels.groups import median_and_mad
 from modstat.models.shape_tests import shape_t_comparison
 from modstat.numerics import median_null, tails
@@ -36,6 +37,7 @@ def _summarise(block: Floats, layout: Layout) -> tuple[Any, ...]:
     return medians[1] - medians[0], np.square(mads), counts, moments.mean, problems
 
 
+@recorded("result")
 def robust_t(
     data: Data,
     groups: Labels,

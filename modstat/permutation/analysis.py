@@ -168,7 +168,7 @@ def sam(
         )
     ranking = _rank(engine, filtered, large, estimator, plan, response, states)
     part = _comparison(response, plan, observed, measured, states, ranking)
-    if score == "counts" and response.kind in ("two-class", "paired"):
+    if (score == "counts" or data.record.is_log2) and response.kind in ("two-class", "paired"):
         part = replace(part, unit=LOG2_FOLD_CHANGE)
     part = replace(part, observed=count_observed(data, [response.groups])[0])
     titles = {"standard": f"SAM ({response.kind})", "wilcoxon": "SAM (Wilcoxon)"}

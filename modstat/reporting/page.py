@@ -4,6 +4,7 @@ import base64
 import json
 import zlib
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from importlib import resources
 from os import PathLike
 from pathlib import Path
@@ -11,10 +12,12 @@ from typing import Any
 
 import numpy as np
 
+from modstat.cells.by_type import CellTypeResult
 from modstat.errors import ModstatError, check_proportion, listing
 from modstat.genesets.camera import camera
 from modstat.genesets.members import GeneSets, as_mapping, naming_column
 from modstat.genesets.result import SetResult
+from modstat.models.fit import ModelResult
 from modstat.plot import style
 from modstat.plot.choice import as_results
 from modstat.plot.overlap import MAX_LISTS, Overlap, distinct_names
@@ -52,6 +55,22 @@ def _encoded(content: Mapping[str, Any]) -> dict[str, str]:
 
     text = json.dumps(content, default=refer, allow_nan=False, separators=(",", ":"))
     return {"content": _packed(text.encode()), "numbers": _packed(bytes(numbers))}
+
+
+def _by_cell_type(result: Result) -> list[Result]:
+    """The cell types' own results, which hold their data, unless the stack has changed since."""
+    if not isinstance(result, CellTypeResult) or result.added or not result.results:
+        return [result]
+    if result.parts[0].is_shrunken != next(iter(result.results.values())).parts[0].is_shrunken:
+        return [result]
+    found = []
+    for cell_type, own in result.results.items():
+        changes: dict[str, Any] = {}
+        if isinstance(own, ModelResult):
+            changes["hypotheses"] = {f"{cell_type}: {k}": v for k, v in own.hypotheses.items()}
+        parts = tuple(replace(part, name=f"{cell_type}: {part.name}") for part in own.parts)
+        found.append(replace(own, parts=parts, **changes))
+    return found
 
 
 def _test_sets(result: Result, sets: GeneSets) -> Result:
@@ -212,7 +231,8 @@ def report(
     --------
     >>> ms.report(ms.moderated_t(ms.datasets.golub(), "group"), "report.html")
     """
-    given = as_results(results)
+    asked = as_results(results)
+    given = [own for result in asked for own in _by_cell_type(result)]
     check_proportion("fdr", fdr)
     target = Path(path).expanduser()
     if target.suffix.lower() not in (".html", ".htm"):
@@ -231,6 +251,9 @@ def report(
     content = _content(studies, tested, fdr)
     left_out = [text for study in studies for text in study.left_out()]
     left_out += [t for s in content["studies"] if s["quality"] for t in s["quality"]["leftOut"]]
+    for result in asked:
+        skipped = result.skipped.items() if isinstance(result, CellTypeResult) else ()
+        left_out += [f"{cell_type} was not analysed. {reason}" for cell_type, reason in skipped]
     if count > MAX_LISTS:
         left_out.append(f"The overlap is drawn only for up to {MAX_LISTS} comparisons.")
     # Each result is followed by its gene sets, whose calls take it as `result`.

@@ -453,7 +453,3 @@ class Result:
 
     def _repr_html_(self) -> str:
         return display.as_html(self._title(), self._summary(), self._preview())
-
-    @property
-    def _own_table(self) -> pd.DataFrame:
-        return self.table

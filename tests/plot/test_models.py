@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -141,7 +143,7 @@ def test_refusals(count_fit, logged, result):
         (lambda: ms.plot.shrinkage(unmoderated), "moderated variances"),
         (lambda: ms.plot.mean_variance(count_fit), r"plot\.dispersion"),
         (lambda: ms.plot.dispersion(unmoderated), r"plot\.mean_variance"),
-        (lambda: ms.plot.gene(result, "M27891_at", "group"), "Pass the data"),
+        (lambda: ms.plot.gene(replace(result, data=None), "M27891_at", "group"), "Pass the data"),
         (lambda: ms.plot.gene(twins, "x", [0, 1]), "average_duplicates"),
         (lambda: ms.plot.gene(logged, "nope", "time"), "'nope' are not among"),
         (lambda: ms.plot.residuals(logged, 3), "takes the fit"),

@@ -10,7 +10,15 @@ from modstat.arrays import Floats, Mask
 from modstat.data.blocks import map_blocks
 from modstat.data.dataset import Dataset
 from modstat.data.labels import gene_numbers
-from modstat.data.types import CellNumbers, Data, DesignLike, Labels, MissingSamples, Numbers, Sheet
+from modstat.data.types import (
+    CellNumbers,
+    Data,
+    DesignLike,
+    MissingSamples,
+    Numbers,
+    Selector,
+    Sheet,
+)
 from modstat.errors import ModstatError, check_choice, check_flags, listing
 from modstat.generalised.dispersion import abundance_of, dispersion_trend, maximum_likelihood
 from modstat.generalised.families import FAMILIES, Cells, Family, FamilyName, Model
@@ -48,7 +56,7 @@ def glm(
     trials: CellNumbers | None = None,
     robust: bool = False,
     hidden: HiddenCount = None,
-    controls: Labels | None = None,
+    controls: Selector | None = None,
     samples: Sheet | None = None,
     layer: str | None = None,
     missing_samples: MissingSamples = "error",

@@ -215,7 +215,7 @@ class NegativeBinomial(Distribution):
         deviance, score, curvature = np.empty((3, *eta.shape))
         newton_terms(cells.y, np.exp(eta), cells.weights, dispersion, score, curvature, deviance)
         np.log1p(deviance, out=deviance)
-        unit_deviances(cells.y, cells.log_y, eta, cells.weights, dispersion, deviance)
+        unit_deviances(cells.y, cells.log_y, eta, cells.weights, 1 / dispersion, deviance)
         return Terms(deviance, score, curvature)
 
     def log_likelihood(self, deviance: Floats, cells: Cells) -> Floats:

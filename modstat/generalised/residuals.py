@@ -127,7 +127,7 @@ class Residuals:
     def scales(self, model: Model) -> tuple[Floats, ...]:
         """σ² and its df for the default test, and then for the quasi-likelihood test."""
         if model.scale_by_deviance:
-            return self._by_deviance(self._relevance())
+            return self._by_deviance(self._relevance() if model.moderated else 1.0)
         squares = np.square(pearson_residuals(self.family, self.eta, self.cells))
         df = self.freedom.sum(axis=0)
         df = np.where(np.abs(df - df.round()) < 1e-3, df.round(), df)

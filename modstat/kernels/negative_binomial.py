@@ -29,10 +29,9 @@ def newton_terms(
 
 @kernel
 def unit_deviances(
-    y: Floats, log_y: Floats, log_mean: Floats, weights: Floats, dispersion: Floats, out: Floats
+    y: Floats, log_y: Floats, log_mean: Floats, weights: Floats, size: Floats, out: Floats
 ) -> None:
-    """On entry `out` holds log((1 + φy)/(1 + φμ))."""
-    size = 1 / dispersion
+    """On entry `out` holds log((1 + φy)/(1 + φμ)). `size` is 1/φ."""
     for i in range(y.shape[0]):
         for g in range(y.shape[1]):
             half = y[i, g] * (log_y[i, g] - log_mean[i, g]) - (y[i, g] + size[g]) * out[i, g]

@@ -8,7 +8,8 @@ from modstat.jit import kernel, strict_kernel
 RATIO_TRIM = 0.3
 ABUNDANCE_TRIM = 0.05
 # Not infinity, whose logarithm takes a slow path.
-_UNUSED = 2.0**1000
+_LOG_UNUSED = 1000
+_UNUSED = 2.0**_LOG_UNUSED
 
 
 @kernel
@@ -56,9 +57,9 @@ def trimmed_log_ratios(
     """`logs` are the log ratios and log abundances, and `variance` that of the reference's logs."""
     for sample in range(len(out)):
         row, ratios, abundances = counts[sample], logs[0, sample], logs[1, sample]
-        count = 0
+        count = len(row)  # A literal 0 would have the functions below compiled twice.
         for gene in range(len(row)):
-            count += ratios[gene] < np.log2(_UNUSED) - 1
+            count -= ratios[gene] > _LOG_UNUSED - 1
         low, high = _kept_range(ascending[0, sample], count, RATIO_TRIM)
         least, most = _kept_range(ascending[1, sample], count, ABUNDANCE_TRIM)
         total = weight = 0.0

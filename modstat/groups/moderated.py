@@ -173,7 +173,7 @@ def squeeze_var(
     """
     check_choice("estimator", estimator, ESTIMATORS)
     check_flags(robust=robust)
-    if np.ndim(s2) != 1:
+    if np.asarray(s2).ndim != 1:
         raise ModstatError("s2 must be a vector with one variance per gene.")
     genes = Dataset(pd.DataFrame(index=pd.Series(s2).index))
     variances = gene_numbers(genes, s2, "s2")

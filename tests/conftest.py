@@ -1,3 +1,5 @@
+import sys
+
 import numpy as np
 import pytest
 from hypothesis import settings
@@ -23,3 +25,11 @@ def rng():
 def set_threads():
     yield ms.set_threads
     ms.set_threads(None)
+
+
+@pytest.fixture(autouse=True)
+def close_figures():
+    """The examples leave theirs open, and matplotlib warns at the twenty-first."""
+    yield
+    if pyplot := sys.modules.get("matplotlib.pyplot"):
+        pyplot.close("all")

@@ -164,7 +164,7 @@ def missingness(
     top = ax.inset_axes((0, 1.03, 1, 0.2), xlim=ax.get_xlim())
     overall = 100 * gaps.sum(axis=0) / sizes.sum()
     _bars(top, data, Factor("", factor.levels, factor.codes[order]), overall, "All, %")
-    top.set(xlim=ax.get_xlim(), xticks=[], xlabel="")
+    top.set(xlim=ax.get_xlim(), ylim=(0, 1.4 * overall.max() or 1), xticks=[], xlabel="")
     top.spines[["top", "right"]].set_visible(False)
     colour_legend(ax, factor, marker="s")
     return ax

@@ -86,10 +86,10 @@ def _set_results(
     owners = [(result, study) for study in studies for result in study.results]
     if sets is None:
         return []
-    if not isinstance(sets, Result | list | tuple):
+    if isinstance(sets, str) or not isinstance(sets, Result | Sequence):
         directed = [pair for pair in owners if pair[0].parts[0].effect is not None] or owners
         return [(_test_sets(result, sets), result) for result, _ in directed]
-    given = list(sets) if isinstance(sets, list | tuple) else [sets]
+    given = list(sets) if isinstance(sets, Sequence) else [sets]
     pairs: list[tuple[Result, Result]] = []
     for tested in given:
         if not isinstance(tested, SetResult):

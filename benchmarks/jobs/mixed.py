@@ -58,6 +58,10 @@ def _largest_difference(ours: np.ndarray, theirs: np.ndarray) -> float:
     return float(np.abs(ours - theirs).max())
 
 
+def _mean_difference(ours: np.ndarray, theirs: np.ndarray) -> float:
+    return float(np.abs(ours - theirs).mean())
+
+
 def one_term(n_genes, n_samples):
     """modstat fits and tests each gene, while the peer stops at one correlation for all."""
     values, sheet = study(n_genes, n_samples)
@@ -131,13 +135,14 @@ def partition(n_genes, n_samples, moderate=True):
     }
 
 
-# Only the unmoderated fits are the peers' own model. The prior moves the others by design.
-_job = partial(Job, difference=_largest_difference)
+# Only the REML fits are the peers' own model. The prior moves single genes by design.
+_reml = partial(Job, tolerance=1e-3, difference=_largest_difference)
+_moderated = partial(Job, tolerance=0.05, difference=_mean_difference)
 JOBS = [
-    _job("Mixed model, one term", (20_000, 40), 2, one_term, 0.05),
-    _job("Mixed model, gaps", (16_000, 24), 100, with_gaps, 0.2),
-    _job("Mixed model, gaps, REML", (16_000, 24), 100, partial(with_gaps, moderate=False), 1e-3),
-    _job("Mixed model, voom", (16_000, 24), 100, with_voom, 0.2),
-    _job("Three random terms and their partition", (16_000, 100), 300, partition, 0.2),
-    _job("The same by REML", (16_000, 100), 300, partial(partition, moderate=False), 1e-3),
+    _moderated("Mixed model, one term", (20_000, 40), 2, one_term),
+    _moderated("Mixed model, gaps", (16_000, 24), 100, with_gaps),
+    _moderated("Mixed model, voom", (16_000, 24), 100, with_voom),
+    _moderated("Three random terms, variance partition", (16_000, 100), 300, partition),
+    _reml("Mixed model, gaps, REML", (16_000, 24), 100, partial(with_gaps, moderate=False)),
+    _reml("Three random terms, REML", (16_000, 100), 300, partial(partition, moderate=False)),
 ]

@@ -4,7 +4,7 @@ A GLM's estimate is linear in the counts, Σ aᵢeᵢ, so one large count moves 
 deviance that gives σ² hardly notices. Real genes have such counts. Each check asks what they could
 do to this estimate, and changes nothing where the residuals look as the family says.
 
-1. Spread. σ² is at least the sandwich estimate Σ aᵢ²eᵢ² (MacKinnon and White 1985, Journal of
+1. SampleOrCell. σ² is at least the sandwich estimate Σ aᵢ²eᵢ² (MacKinnon and White 1985, Journal of
    Econometrics 29:305), shrunk by the prior on its own df.
 2. Leverage. A sample that weighs much more than the others is the gene's most extreme one time in
    n. So p is at least 1/n of the p-value without it.

@@ -26,9 +26,15 @@ from modstat.models.observations import Observations
 from modstat.models.offsets import given_offsets, is_estimated
 from modstat.models.solver import Solver
 from modstat.numerics import tails
-from modstat.results.status import ALL_MISSING, CONSTANT, NO_VARIANCE, TOO_FEW, Status
+from modstat.results.status import (
+    ALL_MISSING,
+    CONSTANT,
+    NO_VARIANCE,
+    NOT_CONVERGED,
+    TOO_FEW,
+    Status,
+)
 
-NOT_CONVERGED = "not converged"
 _SEPARATED = "Infinite by maximum likelihood, so given with half a count added per coefficient"
 _TITLES = {
     "null_deviance": "Null deviance",

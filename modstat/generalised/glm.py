@@ -26,7 +26,7 @@ from modstat.generalised.fit import GeneSummaries, GlmFit
 from modstat.generalised.inference import among_all
 from modstat.generalised.residuals import Residuals
 from modstat.history import recorded
-from modstat.models.arguments import Spread
+from modstat.models.arguments import SampleOrCell
 from modstat.models.coverage import Coverage
 from modstat.models.hidden import HiddenCount
 from modstat.models.intake import ModelInput, model_input
@@ -287,7 +287,9 @@ def _inspect(block: Floats, cell_trials: Floats | None, trials: Floats) -> tuple
     )
 
 
-def _check_proportions(data: Dataset, trials: Spread | None, family: Family) -> tuple[bool, bool]:
+def _check_proportions(
+    data: Dataset, trials: SampleOrCell | None, family: Family
+) -> tuple[bool, bool]:
     """Refuse what cannot be successes. Say whether the response is 0/1, and whether counted."""
     per_cell = trials if isinstance(trials, Dataset) else None
     per_sample = trials if isinstance(trials, np.ndarray) else np.ones(data.shape[1])

@@ -37,7 +37,6 @@ from modstat.results import display, status
 from modstat.results.comparison import Comparison
 from modstat.results.status import Status
 
-NOT_CONVERGED = "not converged"
 # Genes × nodes × comparisons that a result may keep for its intervals: 2 GB.
 MAX_NODE_CELLS = 1 << 27
 # With fewer df than this, the gene's samples do not determine the variance at all.
@@ -192,7 +191,7 @@ class MixedFit(LinearFit):
         return self.observations.map(task, *parts, block_genes=block_genes)
 
     def _reasons(self) -> dict[str, Mask]:
-        return {**self.lacks_variance, NOT_CONVERGED: ~self.components.converged}
+        return {**self.lacks_variance, status.NOT_CONVERGED: ~self.components.converged}
 
     def _status_given(self, hypothesis: Hypothesis, df: Floats) -> Status:
         reasons = {**self.coverage.reasons(hypothesis), **self._reasons()}
@@ -308,8 +307,8 @@ class MixedFit(LinearFit):
             status=state,
         )
 
-    def described(self) -> Self:
-        """With a line for the summary."""
+    def with_notes(self) -> Self:
+        """The fit with its own lines for the summary."""
         shares = ", ".join(f"{name} {share:.0%}" for name, share in self.median_shares().items())
         notes = [*self.notes, f"Median shares of the random variance: {shares}"]
         if self.prior and isinstance(self.estimator, Reml):
@@ -362,4 +361,4 @@ def fit_mixed(plain: LinearFit, covariate: Floats | None, robust: bool, moderate
         "moderation": Moderation(variance, found.df, prior),
     }
     parts = {field.name: getattr(plain, field.name) for field in fields(plain)} | changes
-    return MixedFit(**parts, estimator=estimator, start=start, components=found).described()
+    return MixedFit(**parts, estimator=estimator, start=start, components=found).with_notes()

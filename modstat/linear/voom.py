@@ -24,7 +24,7 @@ from modstat.linear.lm import Correlation, estimate_noise, fit_linear
 from modstat.linear.mixed import MixedFit
 from modstat.linear.noise import Noise
 from modstat.linear.projection import Response
-from modstat.models.arguments import Spread, split
+from modstat.models.arguments import SampleOrCell, split
 from modstat.models.checked import PooledTest
 from modstat.models.hidden import HiddenCount
 from modstat.models.intake import model_input
@@ -168,7 +168,7 @@ def voom(
     return MixedVoomFit(**parts) if isinstance(fit, MixedFit) else VoomFit(**parts)
 
 
-def _is_in_reads(offsets: Spread | None) -> bool:
+def _is_in_reads(offsets: SampleOrCell | None) -> bool:
     if offsets is None:
         return False
     values = preview(offsets) if isinstance(offsets, Dataset) else offsets

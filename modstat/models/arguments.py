@@ -13,7 +13,7 @@ from modstat.data.labels import sample_numbers
 from modstat.errors import ModstatError, listing
 
 # One number per sample, or a matrix like the data.
-Spread: TypeAlias = Floats | Dataset
+SampleOrCell: TypeAlias = Floats | Dataset
 
 
 class Limits(NamedTuple):
@@ -28,7 +28,7 @@ class Limits(NamedTuple):
 AMOUNT = Limits(0, np.inf, "0 or more, and not all 0", "Give 0 to leave a value out.")
 
 
-def split(values: Spread | None) -> tuple[Floats | None, Dataset | None]:
+def split(values: SampleOrCell | None) -> tuple[Floats | None, Dataset | None]:
     """As (per sample, per cell)."""
     return (None, values) if isinstance(values, Dataset) else (values, None)
 
@@ -49,12 +49,12 @@ def _wrong_genes(limits: Limits, block: Floats, values: Floats) -> Mask:
 
 def per_sample_or_cell(
     whole: Dataset, given: Any, name: str, kept: Ints | None, limits: Limits
-) -> Spread | None:
+) -> SampleOrCell | None:
     """Align `given` with the data, and keep the samples of the design. A number serves all."""
     if given is None:
         return None
     data = whole.view(samples=kept)
-    values: Spread
+    values: SampleOrCell
     if is_matrix(given):
         values = cell_values(whole, given, name).view(samples=kept)
         kind, wrong = "genes", map_blocks(partial(_wrong_genes, limits), data, values)

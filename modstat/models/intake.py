@@ -8,7 +8,7 @@ from modstat.data.intake import as_dataset
 from modstat.data.scale import check_testable
 from modstat.data.types import CellNumbers, Data, DesignLike, MissingSamples, Selector, Sheet
 from modstat.design.design import Design, build_design
-from modstat.models.arguments import AMOUNT, Spread, per_sample_or_cell
+from modstat.models.arguments import AMOUNT, SampleOrCell, per_sample_or_cell
 from modstat.models.hidden import HiddenCount, as_given, log_counts, logits, with_hidden_factors
 from modstat.models.observations import Observations
 from modstat.models.offsets import count_offsets, given_offsets
@@ -24,9 +24,9 @@ class ModelInput:
     data: Dataset
     design: Design
     # On the link's scale: natural logs of library sizes for counts.
-    offsets: Spread | None
-    weights: Spread | None
-    trials: Spread | None
+    offsets: SampleOrCell | None
+    weights: SampleOrCell | None
+    trials: SampleOrCell | None
     # Lines for the summary.
     notes: tuple[str, ...]
 

@@ -12,7 +12,7 @@ from modstat.data.blocks import Alongside, Summary, map_blocks, sum_blocks
 from modstat.data.dataset import Dataset
 from modstat.errors import ModstatError
 from modstat.kernels.fingerprint import add_fingerprints
-from modstat.models.arguments import Spread, split
+from modstat.models.arguments import SampleOrCell, split
 
 # A block in the form that a kind of model works on.
 Prepared = TypeVar("Prepared")
@@ -74,9 +74,9 @@ class Observations(Generic[Prepared]):
 
     data: Dataset
     prepare: Callable[[Block], Prepared]
-    weights: Spread | None = None
-    offsets: Spread | None = None
-    trials: Spread | None = None
+    weights: SampleOrCell | None = None
+    offsets: SampleOrCell | None = None
+    trials: SampleOrCell | None = None
     parameters: Floats | None = None
     # Whether `prepare` gives each cell a weight of its own.
     weighted: bool = False
@@ -85,7 +85,7 @@ class Observations(Generic[Prepared]):
     def take(self, genes: Ints) -> "Observations[Prepared]":
         """The genes at these positions."""
 
-        def cells(part: Spread | None) -> Spread | None:
+        def cells(part: SampleOrCell | None) -> SampleOrCell | None:
             return part.view(genes) if isinstance(part, Dataset) else part
 
         return replace(

@@ -10,7 +10,7 @@ from modstat.data.dataset import Dataset
 from modstat.data.scale import LOG_CEILING
 from modstat.design.design import Design
 from modstat.errors import ModstatError, listing
-from modstat.models.arguments import Limits, Spread, is_matrix, per_sample_or_cell
+from modstat.models.arguments import Limits, SampleOrCell, is_matrix, per_sample_or_cell
 from modstat.models.depth_bias import depth_bias
 from modstat.prepare.counts import Libraries, check_none_empty, survey_counts
 from modstat.prepare.factors import METHODS, scaling_factors
@@ -40,7 +40,9 @@ def _library_sizes(data: Dataset, libraries: Libraries, method: str) -> Floats:
     return libraries.totals
 
 
-def given_offsets(whole: Dataset, offset: Any, kept: Ints | None, logged: bool) -> Spread | None:
+def given_offsets(
+    whole: Dataset, offset: Any, kept: Ints | None, logged: bool
+) -> SampleOrCell | None:
     """The user's offsets for the `kept` samples; `None` if they are only named to be estimated."""
     if is_estimated(offset):
         return None
@@ -54,7 +56,7 @@ def given_offsets(whole: Dataset, offset: Any, kept: Ints | None, logged: bool) 
     return per_sample_or_cell(whole, offset, "offset", kept, _LOGGED if logged else _ANY)
 
 
-def _check_not_factors(offsets: Spread) -> None:
+def _check_not_factors(offsets: SampleOrCell) -> None:
     if isinstance(offsets, Dataset) or offsets.min() <= 0 or not np.ptp(offsets):
         return
     if abs(np.log(offsets).mean()) < _ROUNDING:
@@ -66,7 +68,7 @@ def _check_not_factors(offsets: Spread) -> None:
 
 def count_offsets(
     original: Any, whole: Dataset, offset: Any, design: Design, check_scale: bool
-) -> tuple[Spread | None, str]:
+) -> tuple[SampleOrCell | None, str]:
     """Check the counts. Give natural-log library sizes, and the summary's line about them."""
     data = whole.view(samples=design.kept)
     libraries = survey_counts(data, check_scale)

@@ -13,7 +13,7 @@ from modstat.data.scale import LOG_CEILING, preview
 from modstat.errors import ModstatError
 from modstat.generalised.fit import GlmFit
 from modstat.linear.voom import VoomFit
-from modstat.models.arguments import Spread, split
+from modstat.models.arguments import SampleOrCell, split
 from modstat.models.fit import ModelResult
 from modstat.prepare.cpm import log_cpm
 from modstat.results.result import Result
@@ -47,7 +47,7 @@ def _log_cpm(millions: float, row: Floats | None, counts: Floats, cells: Floats 
     return np.log2((counts + _PRIOR_COUNT) / millions)
 
 
-def _normalised(counts: Dataset, offsets: Spread | None) -> Values:
+def _normalised(counts: Dataset, offsets: SampleOrCell | None) -> Values:
     """Each count as in a library of typical size, by the fit's own offsets."""
     sizes, (row, cells) = totals(counts), split(offsets)
     millions = np.exp(np.log(sizes[sizes > 0]).mean()) / 1e6

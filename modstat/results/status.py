@@ -15,6 +15,7 @@ ALL_MISSING = "all missing"
 CONSTANT = "constant"
 TOO_FEW = "too few values"
 NO_VARIANCE = "no residual variance"
+NOT_CONVERGED = "not converged"
 
 
 def absent_in(group: Hashable) -> str:

@@ -243,3 +243,15 @@ def test_refusals(sheet, monkeypatch):
     monkeypatch.setattr(mixed_equations, "MAX_STEPS", 100)
     with pytest.raises(ms.ModstatError, match="too large"):
         ms.lm(values, f"~ group + {CROSSED}", sheet)
+
+
+@pytest.mark.parametrize("moderate", [True, False])
+def test_several_terms_on_a_stored_matrix(sheet, moderate):
+    """Derivatives by differences magnify the rounding of other blocks to about 10⁻⁸."""
+    zarr, values = pytest.importorskip("zarr"), simulated(sheet)
+    stored = zarr.create_array({}, data=values, chunks=(40, 10))
+    ours, expected = (
+        ms.lm(given, f"~ group + {CROSSED}", sheet, moderate=moderate).compare("group").table
+        for given in (stored, values)
+    )
+    pd.testing.assert_frame_equal(ours, expected, rtol=1e-6)

@@ -4,7 +4,7 @@ A GLM's estimate is linear in the counts, Σ aᵢeᵢ, so one large count moves 
 deviance that gives σ² hardly notices. Real genes have such counts. Each check asks what they could
 do to this estimate, and changes nothing where the residuals look as the family says.
 
-1. SampleOrCell. σ² is at least the sandwich estimate Σ aᵢ²eᵢ² (MacKinnon and White 1985, Journal of
+1. Spread. σ² is at least the sandwich estimate Σ aᵢ²eᵢ² (MacKinnon and White 1985, Journal of
    Econometrics 29:305), shrunk by the prior on its own df.
 2. Leverage. A sample that weighs much more than the others is the gene's most extreme one time in
    n. So p is at least 1/n of the p-value without it.
@@ -27,6 +27,8 @@ from modstat.numerics.saddlepoint import resampled_z
 _TAIL = 2.0
 # Times the mean: the usual mark of high leverage (Hoaglin and Welsch 1978).
 _HIGH_LEVERAGE = 2.0
+# With less, a sample cannot draw the fit to itself, so check 1 sees it.
+_LEAST_LEVERAGE = 0.05
 # A sample with less leverage than this, as in a third group, has no bearing on the question.
 _NO_BEARING = 1e-10
 # Only keeps the design effect finite, where σ² was measured on cells of one trial.
@@ -70,9 +72,10 @@ def residual_size(model: Model, fit: Residuals) -> Floats | None:
 
 def _spread(fit: Residuals, shares: Floats, weights: Floats, scale: Scale) -> Floats:
     """Check 1. `shares` are the samples' leverages on the question."""
-    shares = shares * (fit.freedom > EXACTLY_FITTED)
-    sandwich = _average(np.square(fit.studentised), shares)
-    df = shares.sum(axis=0) / _average(shares / np.maximum(fit.freedom, EXACTLY_FITTED), shares)
+    shares = shares * fit.lends_df
+    total, errors = shares.sum(axis=0), fit.studentised
+    sandwich = np.einsum("ig,ig,ig->g", shares, errors, errors) / total
+    df = np.square(total) / np.einsum("ig,ig->g", shares, shares / fit.unfitted)
     added = np.fmax((sandwich - scale.own) * df / (df + scale.prior_df), 0)
     if scale.size is not None:
         # Rao and Scott's design effect (1984, Annals of Statistics 12:46) needs no shrinking.
@@ -94,6 +97,7 @@ def _without_one(
     """Check 2: these genes' likelihood ratios without their most helpful high-leverage sample."""
     shares, lowest = shares[:, genes], ratio[genes]
     high = shares * (shares > _NO_BEARING).sum(axis=0) > _HIGH_LEVERAGE * null.vectors.shape[1]
+    high &= shares > _LEAST_LEVERAGE
     if (some := np.flatnonzero(high.any(axis=0))).size:
         genes = genes[some]
         others = leverages(null.solver, weights[:, genes])
@@ -133,9 +137,7 @@ def calibrated_scale(
     chi_square = np.fmin(chi_square, (df + rest) * bearing.sum(axis=0) ** (2 / df) - df)
 
     t = np.sqrt(np.maximum(chi_square - (k - 1), 0))
-    errors = np.where(
-        bearing & (fit.freedom[:, genes] > EXACTLY_FITTED), fit.studentised[:, genes], np.nan
-    )
+    errors = np.where(bearing & fit.lends_df[:, genes], fit.studentised[:, genes], np.nan)
     influence = np.sqrt(weights[:, genes].T) * (direction[genes] @ solver.q.T)
     chi_square -= np.square(t) - np.square(resampled_z(t, influence, errors.T))
     variances[genes] = ratio[genes] / chi_square

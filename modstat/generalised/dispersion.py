@@ -152,7 +152,7 @@ def maximum_likelihood(
     cells: Cells,
     free_dispersion: bool = False,
     start: Floats | None = None,
-    tolerance: float = TOLERANCE,
+    tolerance: Floats | float = TOLERANCE,
 ) -> Parameters:
     """Fit the coefficients, π if the family has one, and φ if it is free."""
     zero = np.zeros(cells.y.shape[1])

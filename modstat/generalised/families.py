@@ -350,10 +350,12 @@ class Model:
         """Whether "ql" takes σ² from the deviance, as edgeR does, or from Pearson's χ²."""
         return self.family.has_dispersion and not self.family.is_inflated
 
-    @property
-    def tolerance(self) -> float:
+    def tolerance(self, cells: Cells) -> Floats | float:
         """On the fall in deviance that a step promises. A trend is itself only approximate."""
-        return 1e-6 if self.dispersion == "trend" else TOLERANCE
+        if self.dispersion != "trend":
+            return TOLERANCE
+        # Zeros may be fitted by a mean that only creeps to 0, a step at a time.
+        return np.where(cells.y.min(axis=0) > 0, 1e-4, 1e-6)
 
     @property
     def block_genes(self) -> int:

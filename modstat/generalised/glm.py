@@ -159,9 +159,11 @@ def glm(
     prior = ql_prior = None
     if model.moderated:
         covariate = None if kind.is_gaussian else genes.abundance
-        prior = ql_prior = fit_prior(genes.ql_scale, genes.ql_df, covariate, robust)
+        # The prior's cost follows the number of distinct df.
+        df, estimator = genes.ql_df.round(3), "likelihood" if model.scale_by_deviance else "auto"
+        prior = ql_prior = fit_prior(genes.ql_scale, df, covariate, robust, estimator)
         if kind.is_count and not model.scale_by_deviance:  # The two tests' scales differ in kind.
-            prior = fit_prior(genes.scale, genes.scale_df, covariate, robust)
+            prior = fit_prior(genes.scale, genes.scale_df.round(3), covariate, robust)
     return GlmFit(
         title=f"{kind.title} model",
         design=given.design,
@@ -190,8 +192,12 @@ def _fit_block(model: Model, cells: Cells) -> GeneSummaries:
     fittable = size >= 0 if model.family.is_gaussian else size > 0
 
     some, is_own = cells.take(fittable), model.dispersion == "own"
-    best = maximum_likelihood(model.distribution, model.solver, some, is_own, None, model.tolerance)
+    best = maximum_likelihood(
+        model.distribution, model.solver, some, is_own, None, model.tolerance(some)
+    )
     fit = Residuals.at(model.distribution, model.solver, best, some)
+    if model.dispersion == "trend":  # Its looser tolerance leaves the deviance an extrapolation.
+        best = best._replace(deviance=fit.unit_deviances.sum(axis=0))
     found = (best.coefficients.T, *best[1:], fit.at_edge.any(axis=0), *fit.scales(model))
 
     rank = np.full(len(size), model.solver.rank)

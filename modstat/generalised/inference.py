@@ -80,7 +80,7 @@ class FittedBlock:
             cells = cells.with_y((cells.trials * cells.y + added) / (cells.trials + 2 * added))
         else:
             cells = cells.with_y(cells.y + added)
-        fit = irls(family, model.solver, cells, None, model.tolerance)
+        fit = irls(family, model.solver, cells, None, model.tolerance(cells))
         return genes, fit.coefficients.T, Residuals.at(family, model.solver, fit, cells)
 
     def effects(self, vectors: Floats) -> tuple[Floats, Floats, Mask]:
@@ -117,6 +117,16 @@ class FittedBlock:
         best = self.best._replace(coefficients=coefficients, deviance=deviance)
         return FittedBlock(part, best, cells), vectors[columns]
 
+    def _nearest(self, reduced: Solver, vectors: Floats, value: float) -> Floats:
+        """The null model's coefficients, were the log-likelihood quadratic."""
+        factor, q, estimate = self.residuals.factor, self.model.solver.q, self.best.coefficients
+        if vectors.shape[1] > 1:
+            return starting_values(self.model.distribution, reduced, self.cells, self.residuals.eta)
+        along, vector = factor.solve(vectors[:, 0]).T, vectors[:, 0]
+        return (reduced.q.T @ q) @ (
+            estimate - along * (vector @ estimate - value) / (vector @ along)
+        )
+
     def likelihood_ratio(
         self, vectors: Floats, value: float, refit: bool
     ) -> tuple[Floats, Mask, Null]:
@@ -127,14 +137,13 @@ class FittedBlock:
             shift = model.solver.q @ vectors * (value / np.square(vectors).sum())
             cells = cells._replace(offset=cells.offset + shift)
         if not model.family.is_inflated:
+            start = self._nearest(reduced, vectors, value)
             # An η on its way to infinity is no place to start.
-            eta = (
-                np.where(fit.at_edge, family.guess(cells), fit.eta)
-                if fit.at_edge.any()
-                else fit.eta
-            )
-            start = starting_values(family, reduced, cells, eta)
-        null = maximum_likelihood(family, reduced, cells, refit, start, model.tolerance)
+            if (genes := np.flatnonzero(fit.at_edge.any(axis=0))).size:
+                some = cells.take(genes)
+                eta = np.where(fit.at_edge[:, genes], family.guess(some), fit.eta[:, genes])
+                start[:, genes] = starting_values(family, reduced, some, eta)
+        null = maximum_likelihood(family, reduced, cells, refit, start, model.tolerance(cells))
         ratio = null.deviance - self.best.deviance
         if refit:
             ratio = 2 * (

@@ -75,7 +75,7 @@ def irls(
     solver: Solver,
     cells: Cells,
     start: Floats | None = None,
-    tolerance: float = TOLERANCE,
+    tolerance: Floats | float = TOLERANCE,
 ) -> Parameters:
     """Newton steps at the φ and π of `cells`, halving any step that raises the deviance."""
     if start is None:

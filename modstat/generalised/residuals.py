@@ -53,6 +53,10 @@ class Residuals:
         return cls(counts, solver, eta, counted, family, cells)
 
     @cached_property
+    def unit_deviances(self) -> Floats:
+        return self.family.terms(self.eta, self.cells).deviance
+
+    @cached_property
     def information(self) -> Floats:
         return self.full_family.information(self.eta, self.full_cells)
 
@@ -82,10 +86,20 @@ class Residuals:
     @cached_property
     def freedom(self) -> Floats:
         """Each cell's residual df. Cells at an edge, and inflated zeros, lend none."""
-        shares = self.cells.weights > 0
-        if self.family is not self.full_family:
-            shares = np.where(shares, self.cells.weights / self.full_cells.weights, 0)
-        return np.maximum(shares - self.leverages, 0) * (shares > 0) * ~self.at_edge
+        counted = (self.cells.weights > 0) & ~self.at_edge
+        whole = (
+            1 if self.family is self.full_family else self.cells.weights / self.full_cells.weights
+        )
+        return np.fmax(whole - self.leverages, 0) * counted
+
+    @cached_property
+    def lends_df(self) -> Mask:
+        return self.freedom > EXACTLY_FITTED
+
+    @cached_property
+    def unfitted(self) -> Floats:
+        """1 − h, kept from 0."""
+        return np.maximum(1 - self.leverages, EXACTLY_FITTED)
 
     @cached_property
     def studentised(self) -> Floats:
@@ -96,14 +110,14 @@ class Residuals:
         The divisor is midway between the two.
         """
         cells, mean = self.cells, self.family.mean(self.eta, self.cells.inflation)
-        free, raw = np.maximum(1 - self.leverages, EXACTLY_FITTED), cells.y - mean
+        raw = (cells.y - mean) * self.lends_df
         fitted = np.maximum(self.family.variance_at(mean, cells), 1e-100)
-        deleted = self.family.variance_at(np.maximum(cells.y - raw / free, 0), cells)
+        deleted = self.family.variance_at(np.maximum(cells.y - raw / self.unfitted, 0), cells)
         # Where the other samples have no counts, half of one stands in for them.
-        least = np.minimum(fitted, cells.one_count / 2 / cells.trials)
-        deleted = np.maximum(deleted, np.maximum(least, _LEAST_VARIANCE_LEFT * fitted))
-        raw *= self.freedom > EXACTLY_FITTED
-        return raw * np.sqrt(cells.weights / (free * np.sqrt(fitted * deleted)))
+        np.maximum(deleted, np.minimum(fitted, cells.one_count / (2 * cells.trials)), out=deleted)
+        np.maximum(deleted, _LEAST_VARIANCE_LEFT * fitted, out=deleted)
+        deleted *= fitted
+        return raw * np.sqrt(cells.weights / (self.unfitted * np.sqrt(deleted, out=deleted)))
 
     def _relevance(self) -> Floats:
         """A count's information, as a share of what it would have at the gene's mean, up to 1.
@@ -112,11 +126,11 @@ class Residuals:
         """
         cells, (mean, offset) = self.cells, self.cells.mean_count()
         at_mean = np.exp(-cells.offset) * (np.exp(offset) / mean) + cells.dispersion
-        return np.fmin(at_mean / (np.exp(-self.eta) + cells.dispersion), 1)
+        return np.fmin(at_mean * self.information / cells.weights, 1)
 
     def _by_deviance(self, relevance: Floats | float) -> tuple[Floats, ...]:
         """Each unit deviance is scaled to a χ², on the df that its mean supports."""
-        squares, df = self.family.terms(self.eta, self.cells).deviance, self.freedom.copy()
+        squares, df = self.unit_deviances.copy(), self.freedom.copy()
         places = places_in_law(self.cells.dispersion, self.eta)
         adjusted_deviance(deviance_law(), *places, squares, df)
         # That can be 2 df for a count of 1. The default takes none for more than its own.

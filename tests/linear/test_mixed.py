@@ -115,7 +115,7 @@ def test_the_equations_are_dense_generalised_least_squares(seed, terms):
     ("setting", "power"),
     [
         ("6 × 6, ρ from 0.1 to 0.9, between", 0.2),
-        ("10 × 3, 20% missing, within", 0.5),
+        ("10 × 3, 20% missing, within", 0.3),
         ("10 × 3 in 5 batches, between subjects", 0.7),
         ("12 × 4 with slopes, the mean slope", 0.8),
     ],

@@ -17,6 +17,7 @@ from modstat.arrays import Ints
 from modstat.data.ids import (
     Axis,
     as_text,
+    could_be_ids,
     is_distinct_text,
     is_positional,
     likeness,
@@ -88,18 +89,15 @@ class _Ids:
         return best
 
 
-def _could_be_ids(column: pd.Series) -> bool:
-    return says_ids(column.name) or is_distinct_text(column)
-
-
 def _is_count(text: str, n_ids: int) -> bool:
     return text.isdecimal() and int(text) <= 2 * n_ids
 
 
 def _column_matches(table: pd.DataFrame, ids: _Ids) -> Iterator[Match]:
     n_ids = len(ids.texts)
+    has_decimals = ids.axis == "sample" and any(re.search(r"\d\.\d", text) for text in ids.texts)
     for position, (name, column) in enumerate(table.items()):
-        if column.dtype.kind == "f" and not says_ids(name) and (column % 1 > 0).any():
+        if column.dtype.kind == "f" and not has_decimals and (column % 1 > 0).any():
             continue
         match = replace(ids.match(as_text(column)), column=position)
         found = [text for text, owner in zip(match.texts, match.owners, strict=True) if owner >= 0]
@@ -108,7 +106,7 @@ def _column_matches(table: pd.DataFrame, ids: _Ids) -> Iterator[Match]:
             is_credible = match.count == len(found) == min(n_ids, len(table))
         else:
             is_credible = 2 * match.count > n_ids or (
-                ids.axis == "sample" and _could_be_ids(column)
+                ids.axis == "sample" and (match.count == len(table) or could_be_ids(column))
             )
         if found and is_credible:
             yield match
@@ -203,12 +201,24 @@ def _check_position(table: pd.DataFrame, ids: pd.Index, name: str) -> None:
         )
 
 
+def _check_numbering(table: pd.DataFrame, ids: pd.Index, name: str) -> None:
+    """A matrix whose samples are called 0, 1, 2 cannot be told from one without ids."""
+    for label, column in table.items():
+        numbers = pd.Index(column) if column.dtype.kind in "iu" and says_ids(label) else ids
+        if not numbers.equals(ids) and numbers.sort_values().equals(ids):
+            raise ModstatError(
+                f"The column {label!r} of {name} numbers the samples in another order than its "
+                f"rows, so the match is ambiguous. Use sort_values({label!r}, ignore_index=True) "
+                "to match by those numbers, or drop the column to match by position."
+            )
+
+
 def _id_places(table: pd.DataFrame, ids: pd.Index, axis: Axis) -> list[tuple[str, list[str]]]:
     """Whatever could be ids, as words for a message and as text."""
     columns = [
         column
         for _, column in table.items()
-        if axis == "sample" and (_could_be_ids(column) or numbers_them_otherwise(column, ids))
+        if axis == "sample" and (could_be_ids(column) or numbers_them_otherwise(column, ids))
     ]
     places = [(f"column {column.name!r} has", as_text(column)) for column in columns]
     return places if is_positional(table.index) else [("ids are", as_text(table.index)), *places]
@@ -252,6 +262,8 @@ def join(
     table = as_pandas(table)
     if not isinstance(table, pd.DataFrame):
         raise ModstatError(f"Pass {name} as a DataFrame with a row per {axis}.")
+    if is_positional(ids) and axis == "sample" and in_columns:
+        _check_numbering(table, ids, name)
     if table.index.equals(ids):
         return Joined(table.set_axis(table.index if is_positional(ids) else ids))
     searched = table if in_columns else table.iloc[:, :0]

@@ -23,7 +23,7 @@ from modstat.history import Step, recorded
 if TYPE_CHECKING:
     from anndata import AnnData
 
-# The key in `attrs` under which a DataFrame keeps `Record.batch_formula`.
+# The key of `Record.batch_formula` in a DataFrame's `attrs` and an AnnData's `uns`.
 BATCH_FORMULA = "modstat_batch_formula"
 DROP_REMEDY = 'Add them, or pass missing_samples="drop" to leave them out.'
 
@@ -313,7 +313,8 @@ class Dataset:
             x = np.array(values.take().T, order="C")
         layers = {"length": np.array(self.length_matrix.take().T)} if self.length_matrix else None
         obs, var = (t.set_axis(pd.Index(as_text(t.index))) for t in (self.samples, self.genes))
-        return import_anndata().AnnData(x, obs, var, layers=layers)
+        uns = {BATCH_FORMULA: self.record.batch_formula} if self.record.batch_formula else None
+        return import_anndata().AnnData(x, obs, var, uns, layers=layers)
 
     @recorded("data")
     def __getitem__(self, key: Selector | tuple[Selector, Selector]) -> "Dataset":

@@ -19,6 +19,8 @@ _ENDINGS = re.compile(
 )
 _MEASURE = re.compile(r"^(LFQ.intensity|Reporter.intensity.corrected|Intensity|iBAQ)[ .]")
 _ID_NAME = re.compile(r"(sample|array|library)?(id|name|identifier|accession)s?|samples?")
+_CODE_NAME = re.compile(r"(?i:(^|[\W_])(id|no|nr|number)|barcode|accession)\.?$|[a-z](ID|Id)$")
+_TEXTS = ("string", "bytes", "mixed", "mixed-integer")
 
 
 def _r_name(text: str) -> str:
@@ -27,6 +29,10 @@ def _r_name(text: str) -> str:
 
 def file_stem(text: str) -> str:
     return _ENDINGS.sub("", re.split(r"[/\\]", text)[-1])
+
+
+def _folder(text: str) -> str:
+    return re.split(r"[/\\]", text)[-2:][0]
 
 
 def _words(text: str) -> str:
@@ -41,6 +47,7 @@ SPELLINGS: dict[Axis, dict[str, Spelling]] = {
         "leading zeros": lambda text: text.lstrip("0") if text.isdecimal() else text,
         "R's make.names": _r_name,
         "folders and file endings": file_stem,
+        "a folder per sample": _folder,
         "MaxQuant's measure": lambda text: _MEASURE.sub("", text),
         "case and punctuation": _words,
         "folders, file endings, case and punctuation": lambda text: _words(
@@ -63,7 +70,10 @@ def as_text(ids: pd.Index | pd.Series) -> list[str]:
         return list(map(", ".join, zip(*levels, strict=True)))
     if ids.dtype.kind == "f":
         return [str(number).removesuffix(".0") for number in ids.tolist()]
-    return list(map(str, ids.tolist()))
+    if ids.dtype.kind == "M":
+        return [str(time).removesuffix(" 00:00:00") for time in ids.tolist()]
+    # HDF5 gives its text as bytes.
+    return [i.decode(errors="replace") if type(i) is bytes else str(i) for i in ids.tolist()]
 
 
 def spellings(axis: Axis) -> Iterator[tuple[str | None, Spelling]]:
@@ -90,14 +100,21 @@ def is_distinct_text(column: pd.Series) -> bool:
     """Whether nearly every row has a text of its own. Two rows may as well be two groups."""
     return (
         column.dtype.kind in "OU"
-        and pd.api.types.infer_dtype(column.astype(object)) == "string"
-        and column.nunique() >= max(3, 0.9 * column.count(), 0.5 * len(column))
+        and pd.api.types.infer_dtype(column.astype(object)) in _TEXTS
+        and column.astype(str)[column.notna().to_numpy()].nunique()
+        >= max(3, 0.9 * column.count(), 0.5 * len(column))
     )
+
+
+def could_be_ids(column: pd.Series) -> bool:
+    """Whether a column is named as ids, has distinct texts, or distinct codes such as mouse_id."""
+    is_code = bool(_CODE_NAME.search(str(column.name))) and len(column) > 2 and column.is_unique
+    return says_ids(column.name) or is_code or is_distinct_text(column)
 
 
 def numbers_them_otherwise(column: pd.Series, ids: pd.Index) -> bool:
     """Whether a column has the numbers in the ids, as 102 is in M102, but in another order."""
-    if column.dtype.kind not in "iu" or len(column) != len(ids) or not column.is_unique:
+    if column.dtype.kind not in "iuf" or len(column) != len(ids) or not column.is_unique:
         return False
     values = column.tolist()
     for digits in zip(*(re.findall(r"\d{1,18}", text) for text in as_text(ids)), strict=False):

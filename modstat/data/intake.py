@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from modstat.arrays import Floats
-from modstat.data.dataset import BATCH_FORMULA, Dataset
+from modstat.data.dataset import BATCH_FORMULA, Dataset, Record
 from modstat.data.ids import check_unique_samples
 from modstat.data.matrix import Matrix
 from modstat.data.sources import as_source
@@ -72,7 +72,8 @@ def _from_anndata(data: Any, layer: str | None) -> Dataset:
         )
     # The tables of a lazy AnnData are still on disk.
     obs, var = (t.to_memory() if hasattr(type(t), "to_memory") else t for t in (data.obs, data.var))
-    return Dataset.assemble(Matrix(as_source(values), flipped=True), var, obs)
+    record = Record(batch_formula=data.uns.get(BATCH_FORMULA) if layer is None else None)
+    return Dataset.assemble(Matrix(as_source(values), flipped=True), var, obs, record)
 
 
 def as_dataset(

@@ -2,14 +2,14 @@
 
 A refusal rests on the whole matrix, yet right data costs no pass of its own. Logged values stay
 below `THOUSANDS`, which the block runner sees as it looks for infinities. Unlogged ones exceed
-`LOG_CEILING` within a few genes. Only data that fails this is summarised in full.
+`LOG_CEILING` within a few genes, or are whole. Only data that fails this is summarised in full.
 """
 
 from functools import partial
 
 import numpy as np
 
-from modstat.arrays import Floats, Ints
+from modstat.arrays import Floats, Ints, Mask
 from modstat.data.blocks import map_blocks, map_samples, sum_blocks
 from modstat.data.dataset import Alarm, Dataset
 from modstat.data.sources.sparse import SparseSource
@@ -31,6 +31,9 @@ _MANY_CELLS = 100
 _MOST_COMPARED = 1000
 # Samples with fewer different values than this can agree by chance.
 _DISTINCT = 10
+# Samples differ in depth if some have this many times the others' total, and this share of the
+# genes is higher in them. Half would be by chance, and real changes go both ways.
+_DEEPER, _FOLLOWING = 1.2, 0.75
 
 LOG_REMEDY = "Take ms.log2(data) for intensities, and for counts use ms.voom or ms.log_cpm."
 
@@ -49,11 +52,14 @@ def preview(data: Dataset, most_samples: int = STRIP_SAMPLES) -> Floats:
     return np.asarray(rows, dtype=np.float64)
 
 
+def _means(values: Floats) -> Floats:
+    return np.nansum(values, axis=1) / np.count_nonzero(values == values, axis=1)
+
+
 def _extent(block: Floats) -> tuple[Floats, Floats, Floats, Ints]:
     """Each gene's smallest, mean and largest value, and its zeros."""
-    means = np.nansum(block, axis=1) / np.count_nonzero(block == block, axis=1)
     zeros = np.count_nonzero(block == 0, axis=1)
-    return np.fmin.reduce(block, axis=1), means, np.fmax.reduce(block, axis=1), zeros
+    return np.fmin.reduce(block, axis=1), _means(block), np.fmax.reduce(block, axis=1), zeros
 
 
 def _are_cells(data: Dataset, means: Floats, n_zeros: float) -> bool:
@@ -62,6 +68,13 @@ def _are_cells(data: Dataset, means: Floats, n_zeros: float) -> bool:
         data.shape[1] >= _MANY_CELLS
         and 2 * n_zeros > data.shape[0] * data.shape[1]
         and np.count_nonzero(means >= THOUSANDS) < _ODD_GENES
+    )
+
+
+def _unlogged_error(evidence: str, remedy: str) -> ModstatError:
+    return ModstatError(
+        f"The values look unlogged: {evidence}. {remedy} Pass check_scale=False to analyse them "
+        "as they are."
     )
 
 
@@ -82,10 +95,35 @@ def _refuse_unlogged(data: Dataset, remedy: str, allow_cells: bool) -> None:
     low, middle = np.nanquantile(smallest, 0.01), np.median(means)
     high = max(np.sort(largest[largest > -np.inf])[-_ODD_GENES], np.nanquantile(largest, 0.99))
     if high - middle > 3 * (middle - low):
-        raise ModstatError(
-            f"The values look unlogged: the median gene's mean is {middle:,.4g} and they reach "
-            f"{np.nanmax(largest):,.0f}. {remedy} Pass check_scale=False to analyse them as they "
-            "are."
+        raise _unlogged_error(
+            f"the median gene's mean is {middle:,.4g} and they reach {np.nanmax(largest):,.0f}",
+            remedy,
+        )
+
+
+def _deep_and_shallow(block: Floats, is_deep: Mask) -> tuple[Floats, Floats]:
+    return _means(block[:, is_deep]), _means(block[:, ~is_deep])
+
+
+def _refuse_unequal_depths(data: Dataset, rows: Floats, remedy: str) -> None:
+    """Shallow counts look like scores or ranks, until their genes follow the samples' totals."""
+    seen = rows[rows == rows]
+    if (seen < 0).any() or (seen.max(initial=0) <= LOG_CEILING and (seen % 1).any()):
+        return
+    totals = sum_blocks(partial(np.nansum, axis=0), data)
+    is_deep = totals > totals.mean()
+    if totals.max() < _DEEPER * totals.min():
+        return
+    deep, shallow = map_blocks(partial(_deep_and_shallow, is_deep=is_deep), data)
+    differ = np.abs(deep - shallow) > 0
+    deep, shallow = deep[differ], shallow[differ]
+    if len(deep) < MANY_GENES / 2 or deep.sum() < _DEEPER * shallow.sum():
+        return
+    if (share := np.mean(deep > shallow)) > _FOLLOWING:
+        raise _unlogged_error(
+            f"{share:.0%} of the genes are higher in the samples "
+            f"{listing(data.samples.index[is_deep], 4)}, as if more was sequenced or loaded",
+            remedy,
         )
 
 
@@ -138,11 +176,9 @@ def _signatures(samples: Floats) -> tuple[np.ndarray, Ints]:
     return _checksums(samples), np.count_nonzero(np.diff(np.sort(samples)) > 0, axis=1) + 1
 
 
-def check_distinct_samples(data: Dataset) -> None:
-    """Refuse a sample that stands twice. Only those that agree in a preview are read in full."""
-    if not 2 < data.shape[1] <= _MOST_COMPARED or data.shape[0] < _DISTINCT:
-        return
-    if not len(suspects := _repeated(_checksums(preview(data, _MOST_COMPARED).T))):
+def _refuse_copies(data: Dataset, rows: Floats) -> None:
+    """Refuse a sample that stands twice. Only those that agree in `rows` are read in full."""
+    if not len(suspects := _repeated(_checksums(rows.T))):
         return
     keys, n_distinct = map_samples(_signatures, data.view(samples=suspects))
     # If all agree, every gene is constant, and its status says so.
@@ -167,7 +203,12 @@ def check_testable(
 ) -> None:
     """The checks of every test and fit. Unless `logged`, the caller checks the scale itself."""
     check_flags(check_scale=check_scale)
-    check_distinct_samples(data)
+    n_genes, n_samples = data.shape
+    if 2 < n_samples <= _MOST_COMPARED and n_genes >= _DISTINCT:
+        _refuse_copies(data, rows := preview(data, n_samples))
+        may_be_cells = allow_cells and n_samples >= _MANY_CELLS
+        if check_scale and logged and n_genes >= MANY_GENES and not may_be_cells:
+            _refuse_unequal_depths(data, rows, remedy)
     if check_scale and data.record.batch_formula:
         raise ModstatError(
             "These values come from ms.remove_batch, so their variances are too small and a test "

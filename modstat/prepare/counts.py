@@ -4,6 +4,7 @@ from functools import partial
 from typing import NamedTuple
 
 import numpy as np
+from scipy.special import chdtri
 
 from modstat.arrays import Floats, Ints
 from modstat.data.blocks import map_blocks, sum_blocks
@@ -16,10 +17,11 @@ from modstat.kernels.count_sums import survey
 # With fewer, a library's size says too much about each gene in it.
 MIN_GENES = 20
 MILLION = 1e6
-# The share of a library that the usual filters keep is above this.
-_FILTERED = 0.85
-# Values rounded to two decimals exceed this share, and the quantifiers' counts do not.
-_ALL_FRACTIONS = 0.98
+# What filters leave of a million: the fewest genes, the least share, and the most by which samples
+# then differ. One drops weak genes; the other also whole classes, such as the mitochondrial.
+_FILTERS = ((1, 0.85, 2.0), (1000, 0.4, 1.6))
+# Values rounded to one decimal exceed this share.
+_FRACTIONS = 0.85
 # Of the mean. The variance of counts is at least all of it.
 _SUB_POISSON = 0.3
 _ESTIMATED = "If they are estimated counts, pass check_scale=False."
@@ -86,26 +88,39 @@ def _are_scaled_counts(rows: Floats) -> bool:
     )
 
 
+def _favour_whole_numbers(rows: Floats) -> bool:
+    """Quantifiers leave many counts whole. Mere rounding ends as many values in .3 as in .0."""
+    endings = np.round(rows[rows > 0] % 1, 6)
+    return bool(np.count_nonzero(endings == 0) > 3 * np.count_nonzero(endings == 0.3) + 10)
+
+
+def _vary_too_little(data: Dataset) -> bool:
+    """Whether three times too many genes fail a χ² test at 1% of a variance of counts."""
+    means, variances = map_blocks(_moments, data)
+    df, varying = data.shape[1] - 1, variances > 0
+    failing = variances[varying] < _SUB_POISSON * means[varying] * chdtri(df, 0.99) / df
+    return bool(failing.sum() > 0.03 * len(failing) + 10)
+
+
 def _is_per_million(data: Dataset, libraries: Libraries) -> str | None:
-    """The evidence that fractions are CPM, TPM or FPKM. Estimated counts are often whole."""
+    """The evidence that fractions are CPM, TPM or FPKM, and not estimated counts."""
     if data.record.is_per_million:
         return "they come from ms.cpm"
-    totals = libraries.totals
-    if (abs(totals / MILLION - 1) < 0.001).all():
+    shares = libraries.totals / MILLION
+    if (abs(shares - 1) < 0.001).all():
         return "every sample adds up to a million"
-    if libraries.fractional_cells < _ALL_FRACTIONS * libraries.positive_cells or not totals.all():
+    if libraries.fractional_cells < _FRACTIONS * libraries.positive_cells or not shares.all():
         return None
-    # Normalisation factors multiply to 1, and a filter takes a little away.
-    typical = np.exp(np.log(totals).mean()) / MILLION
-    if _FILTERED < typical < 1.001 and totals.max() < 2 * totals.min():
-        return "the samples add up to about a million"
-    if typical < 1.001 and _are_scaled_counts(preview(data)):
+    if data.shape[1] < 2 or _favour_whole_numbers(rows := preview(data)):
+        return None
+    # Normalisation factors multiply to 1, and a filter takes a like share from every sample.
+    typical, spread = np.exp(np.log(shares).mean()), shares.max() / shares.min()
+    for least_genes, least_share, most_spread in _FILTERS:
+        if data.shape[0] >= least_genes and least_share < typical < 1.001 and spread < most_spread:
+            return f"nearly all are fractions, and each sample has about {typical:.0%} of a million"
+    if typical < 1.001 and _are_scaled_counts(rows):
         return "each sample is whole numbers times a factor of its own"
-    means, variances = map_blocks(_moments, data)
-    low = (means > 0.2) & (means < 5)
-    if low.sum() >= MANY_GENES and np.mean(variances[low] < _SUB_POISSON * means[low]) > 0.6:
-        return "the low ones vary far less than counts can"
-    return None
+    return "the low ones vary far less than counts can" if _vary_too_little(data) else None
 
 
 def _check_scale(data: Dataset, libraries: Libraries) -> None:

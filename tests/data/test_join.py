@@ -170,3 +170,49 @@ def test_designs_and_weights_are_joined_like_sheets():
         assert "Matched the design by id" in repr(fit)
         assert "Matched weights by id" in repr(fit)
     assert ms.lm(FRAME, design[1:], missing_samples="drop").contrast("b").n_samples == 5
+
+
+@pytest.mark.parametrize(
+    ("columns", "ids"),
+    [
+        (["1.1", "1.2", "2.1"], [1.1, 1.2, 2.1]),
+        (["X1.1", "X1.2", "X2.1"], [1.1, 1.2, 2.1]),
+        (["2020-01-01", "2020-01-02", "2020-01-03"], pd.date_range("2020-01-01", periods=3)),
+        (["a", "b", "c"], [b"a", b"b", b"c"]),
+        (["star/a/Aligned.bam", "star/b/Aligned.bam", "star/c/Aligned.bam"], ["a", "b", "c"]),
+    ],
+    ids=["decimals", "decimals via R", "dates", "bytes", "folders"],
+)
+def test_ids_that_pandas_does_not_hold_as_text(columns, ids):
+    sheet = pd.DataFrame({"mouse": ids, "age": [7, 8, 9]})[::-1].reset_index(drop=True)
+    data = ms.Dataset(pd.DataFrame(np.eye(3), columns=columns), sheet)
+    assert data.samples["age"].tolist() == [7, 8, 9]
+
+
+@pytest.mark.parametrize(
+    "column",
+    [
+        {"barcode": [9003, 9001, 9002]},
+        {"MouseID": [9003, 9001, 9002]},
+        {"mouse": [107.0, 101.0, 102.0]},
+        {"mouse": [107, "101b", 102]},
+    ],
+)
+def test_numbers_that_could_be_ids_stop_a_match_by_position(column):
+    frame = pd.DataFrame(np.eye(3), columns=["M101", "M102", "M107"])
+    with pytest.raises(ms.ModstatError, match="missing from the sample sheet, whose column"):
+        ms.Dataset(frame, pd.DataFrame(column))
+
+
+def test_samples_numbered_from_zero_are_not_contradicted_by_position():
+    sheet = pd.DataFrame({"sample": [2, 0, 1], "age": [9, 7, 8]})
+    with pytest.raises(ms.ModstatError, match="sort_values"):
+        ms.Dataset(np.eye(3), sheet)
+    data = ms.Dataset(np.eye(3), sheet.sort_values("sample", ignore_index=True))
+    assert data.samples["age"].tolist() == [7, 8, 9]
+
+
+def test_a_sheet_of_two_of_the_samples():
+    sheet = SHEET.rename(columns={"sample": "run"}).iloc[[0, 5]]
+    data = ms.Dataset(FRAME, sheet, missing_samples="drop")
+    assert data.samples["group"].to_dict() == {"S0": "a", "S5": "b"}

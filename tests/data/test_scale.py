@@ -123,3 +123,43 @@ def test_a_sample_that_stands_twice(method, rng):
         TESTS[method](ms.Dataset(values, SHEET))
     values[1:40, 9] += 1
     TESTS[method](ms.Dataset(values, SHEET))
+
+
+@pytest.mark.parametrize("method", [*TESTS, "sam"])
+@pytest.mark.parametrize("estimated", [False, True])
+def test_shallow_counts_of_unequal_depth_are_refused(method, estimated, rng):
+    test = TESTS.get(method, lambda data: ms.sam(data, "group"))
+    shallow = rng.poisson(rng.uniform(1, 60, (300, 1)) * np.tile([1, 2], 6))
+    with pytest.raises(ms.ModstatError, match=r"look unlogged.*higher in the samples 1, 3"):
+        test(ms.Dataset(shallow * (0.97 if estimated else 1), SHEET))
+
+
+def test_whole_numbers_that_follow_no_depth_pass(rng):
+    changed = rng.poisson(np.where((np.arange(300) < 60)[:, None], np.tile([5, 15], 6), 5))
+    for values in (rng.integers(0, 3, (300, 12)), changed):
+        assert len(ms.mann_whitney(values, SHEET["group"]).table) == 300
+    umis = rng.poisson(rng.lognormal(0, 0.5, 200), (300, 200))
+    assert len(ms.mann_whitney(umis, np.arange(200) % 2).table) == 300
+
+
+@pytest.mark.parametrize("decimals", [1, 2, 12])
+def test_tpm_is_refused_after_a_filter_that_takes_much_of_it(decimals, rng):
+    deep = rng.poisson(rng.lognormal(6, 2, (3000, 1)) * rng.gamma(40, 1 / 4, (3000, 12)))
+    rates = deep / rng.uniform(500, 5000, (3000, 1))
+    tpm = np.round(1e6 * rates / rates.sum(axis=0), decimals)
+    tpm = tpm[np.argsort(tpm.sum(axis=1))]
+    for values in (tpm[1500:-10], tpm[:2000:4]):
+        with pytest.raises(ms.ModstatError, match="CPM or TPM"):
+            ms.voom(values, "~ group", samples=SHEET)
+
+
+def test_estimated_counts_with_the_totals_of_filtered_tpm_pass(rng):
+    whole = rng.poisson(350, (2000, 12))
+    shared = rng.random(whole.shape) * (rng.random(whole.shape) < 0.97)
+    assert len(ms.voom(np.round(whole + shared, 3), "~ group", samples=SHEET).genes) == 2000
+
+
+def test_an_anndata_remembers_that_its_batches_were_removed(rng):
+    corrected = ms.remove_batch(ms.Dataset(rng.normal(size=(50, 12)), SHEET), "lot")
+    with pytest.raises(ms.ModstatError, match="remove_batch"):
+        ms.welch_t(corrected.to_anndata(), "group")

@@ -72,7 +72,7 @@ def residual_size(model: Model, fit: Residuals) -> Floats | None:
 
 def _spread(fit: Residuals, shares: Floats, weights: Floats, scale: Scale) -> Floats:
     """Check 1. `shares` are the samples' leverages on the question."""
-    shares = shares * fit.lends_df
+    shares = shares * (fit.lends_df & (shares > _NO_BEARING))
     total, errors = shares.sum(axis=0), fit.studentised
     sandwich = np.einsum("ig,ig,ig->g", shares, errors, errors) / total
     df = np.square(total) / np.einsum("ig,ig->g", shares, shares / fit.unfitted)
@@ -127,7 +127,7 @@ def calibrated_scale(
     variances = _spread(fit, shares, weights, scale)
 
     # Of a joint test's χ², k − 1 is noise in the other contrasts.
-    genes = np.flatnonzero(ratio / variances - (k - 1) > _TAIL**2)
+    genes = np.flatnonzero((ratio > variances * (_TAIL**2 + k - 1)) & (variances > 0))
     if not genes.size:
         return variances
     chi_square, df = ratio[genes] / variances[genes], np.minimum(scale.df[genes], 1e6)

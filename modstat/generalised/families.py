@@ -79,7 +79,8 @@ class Cells(NamedTuple):
     @property
     def one_count(self) -> Floats:
         """The size of one count in each gene: 1, or less for a gene of tiny proportions."""
-        return np.minimum(np.einsum("ig,ig->g", self.trials, self.y), 1)
+        total = np.einsum("ig,ig->g", self.trials, self.y)
+        return np.where(total > 0, np.minimum(total, 1), 1)
 
     def mean_count(self) -> tuple[Floats, Floats]:
         """Each gene's mean count in a library of typical size, and the log of that size."""

@@ -227,7 +227,7 @@ class GlmFit(Fit[GlmMethod]):
                         variances, df, least, chi_square, hypothesis.vectors.shape[1]
                     )
             reasons = {**self.coverage.reasons(hypothesis), **self._reasons()}
-            reasons[NOT_CONVERGED] = ~found.converged.all(axis=1)
+            reasons[NOT_CONVERGED] = ~(found.converged.all(axis=1) & (found.variance[:, 0] > 0))
             reasons |= {TOO_FEW: ~(df > 0), NO_VARIANCE: ~(found.scale[:, 0] > 0)}
             status = Status.first_of(len(df), reasons)
             part = inference.comparison(
@@ -236,7 +236,9 @@ class GlmFit(Fit[GlmMethod]):
             if not hypothesis.joint:
                 separated |= found.infinite[:, 0] & status.ok
                 if model.family.is_proportion:
-                    part = replace(part, extra={"separated": found.infinite[:, 0] * 1.0})
+                    part = replace(
+                        part, extra={"separated": found.infinite[:, 0].astype(np.float64)}
+                    )
             parts.append(part)
 
         name = f"{model.family.title}, {'moderated ' * bool(scale.prior)}{METHODS[method]} test"

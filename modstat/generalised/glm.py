@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 from functools import partial
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
@@ -198,7 +198,12 @@ def _fit_block(model: Model, cells: Cells) -> GeneSummaries:
     fit = Residuals.at(model.distribution, model.solver, best, some)
     if model.dispersion == "trend":  # Its looser tolerance leaves the deviance an extrapolation.
         best = best._replace(deviance=fit.unit_deviances.sum(axis=0))
-    found = (best.coefficients.T, *best[1:], fit.at_edge.any(axis=0), *fit.scales(model))
+    found = (
+        best.coefficients.T,
+        *best[1:],
+        np.asarray(fit.at_edge.any(axis=0)),
+        *fit.scales(model),
+    )
 
     rank = np.full(len(size), model.solver.rank)
     if not complete:
@@ -282,7 +287,7 @@ def _given_dispersions(data: Dataset, given: float | Numbers) -> Floats:
     return dispersions
 
 
-def _inspect(block: Floats, cell_trials: Floats | None, trials: Floats) -> tuple[Mask, ...]:
+def _inspect(block: Floats, cell_trials: Floats | None, trials: Floats) -> tuple[Any, ...]:
     trials = trials if cell_trials is None else cell_trials
     between = (block > 0) & (block < 1)
     return (

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from typing import Literal, NamedTuple, TypeAlias
+from typing import Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -103,7 +103,8 @@ class FittedBlock:
         """The part of the design that a question involves, such as two of many separate groups."""
         model, q = self.model, self.model.solver.q
         # A gene's own φ and π tie all its samples together.
-        if not model.solver.n_separate or model.dispersion == "own" or model.family.is_inflated:
+        is_tied = model.dispersion == "own" or model.family.is_inflated
+        if is_tied or not (model.solver.n_separate and model.is_counted):
             return self, vectors
         filled, size = np.abs(q) > _ROUNDING, np.abs(vectors)
         samples = filled[:, (size > _ROUNDING * size.max(axis=0)).any(axis=1)].any(axis=1)
@@ -111,7 +112,10 @@ class FittedBlock:
         if samples.all() or filled[np.ix_(~samples, columns)].any():
             return self, vectors
         part, cells = replace(model, solver=Solver(q[np.ix_(samples, columns)])), self.cells
-        cells, coefficients = cells.of_samples(samples), self.best.coefficients[columns]
+        cells, coefficients = (
+            cells.of_samples(np.flatnonzero(samples)),
+            self.best.coefficients[columns],
+        )
         eta = linear_predictor(part.solver, coefficients, cells)
         deviance = model.distribution.terms(eta, cells).deviance.sum(axis=0)
         best = self.best._replace(coefficients=coefficients, deviance=deviance)
@@ -173,7 +177,7 @@ def null_values(options: Options, unit: float) -> list[float]:
 
 def _statistics(
     block: FittedBlock, vectors: Floats, value: float, method: str, scale: Scale
-) -> tuple[np.ndarray, ...]:
+) -> tuple[Any, ...]:
     model, (effects, covariance, infinite) = block.model, block.effects(vectors)
     variances, converged = scale.variances, block.best.converged
     if method == "wald" or model.family.is_gaussian:  # For a Gaussian the two are the same.

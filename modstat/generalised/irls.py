@@ -83,8 +83,8 @@ def irls(
     active = np.arange(start.shape[1])
     best, lowest, step = start, np.full(len(active), np.inf), np.zeros_like(start)
     total = np.abs(np.einsum("ig,ig->g", cells.weights, cells.y))
-    # The deviance of one count; less for tiny proportions.
-    unit = np.minimum(cells.weights.max(axis=0) / cells.trials.max(axis=0), total)
+    # The deviance of one count.
+    unit = cells.weights.max(axis=0) / cells.trials.max(axis=0) * cells.one_count
     slack, enough = _ROUNDING * total, _ROUNDING * total + tolerance * unit
     fit = Parameters(
         np.array(start, order="C"),

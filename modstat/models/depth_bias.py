@@ -38,7 +38,7 @@ def depth_bias(data: Dataset, libraries: Libraries, sizes: Floats) -> Floats | N
         return None
     if not is_deep.any():
         return None
-    halves = np.column_stack([~is_deep, is_deep]) * 1.0
+    halves = np.column_stack([~is_deep, is_deep]).astype(np.float64)
     pools, found = map_blocks(partial(_pooled, halves), data, block_genes=light_block_genes(data))
     if found[:, 0].sum() >= _LIKE_DETECTION * found[:, 1].sum():
         return None

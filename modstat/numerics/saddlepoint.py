@@ -65,7 +65,7 @@ def _solve(weights: Floats, repeats: Floats, atoms: Floats, chances: Floats, z: 
                 s = (low + high) / 2 if high < math.inf else 2 * low
 
 
-def _bin_sums(places: Floats, n_bins: int, *values: Floats) -> list[Floats]:
+def _bin_sums(places: Floats, n_bins: int, *values: Floats) -> list[np.ndarray]:
     """Each row's sums of `values`, in equal bins of `places`, which run from 0 to 1."""
     bins = (places * (n_bins - 1e-9)).astype(np.intp)
     bins += n_bins * np.arange(len(places))[:, None]

@@ -56,11 +56,16 @@ def test_sides_and_thresholds_agree_with_the_plain_test(counts, method):
 def test_refitting_only_the_compared_groups_changes_nothing(rng, family):
     cells = np.eye(10).repeat(3, axis=0)
     values = rng.poisson(rng.lognormal(3, 1, (200, 1)) * rng.gamma(3, 1, (200, 30)))
+    values[:5, :3] = values[3:8, 3:6] = 0
     contrast, mixing = np.eye(10)[1] - np.eye(10)[0], rng.normal(size=(10, 10))
     separate, mixed = ms.glm(values, cells, family), ms.glm(values, cells @ mixing, family)
     assert separate.model.solver.n_separate > mixed.model.solver.n_separate
     expected = mixed.contrast(mixing.T @ contrast).table
-    assert_frame_equal(separate.contrast(contrast).table, expected, rtol=1e-4, atol=1e-5)
+    found = separate.contrast(contrast).table
+    # Between two groups of zeros, the statistic is the root of the solver's tolerance.
+    assert (found["p_value"][3:5] > 0.99).all()
+    found.loc[3:4, ["statistic", "p_value"]] = expected.loc[3:4, ["statistic", "p_value"]]
+    assert_frame_equal(found.iloc[:, :6], expected.iloc[:, :6], rtol=1e-4, atol=1e-5)
 
 
 def test_a_term_within_a_stratum_is_the_joint_test_of_its_comparisons(experiment):

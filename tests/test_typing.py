@@ -19,6 +19,8 @@ ms.voom(data, "~ sex").compare("sex", ["Male"], threshold=1, alternative="less")
 ms.lm(np.ones((3, 4)), [[1], [1], [1], [1]], weights=[1, 2, 1, 2]).contrast([1])
 ms.ratio_normalise(ms.log2(data, pseudocount=1))[:5].samples
 ms.log_cpm(np.ones((3, 4))).ravel()
+ms.log2(data=data, pseudocount=1).samples
+ms.cpm(counts=data).samples
 
 ms.log_cpm(data).ravel()  # wrong
 ms.log2(data, nonpositive="nan")  # wrong

@@ -1,7 +1,6 @@
 """The one door through which users' matrices enter a method."""
 
-from collections.abc import Callable, Sequence
-from typing import Any, Concatenate, ParamSpec, Protocol, TypeAlias, cast, overload
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -11,51 +10,11 @@ from modstat.data.dataset import BATCH_FORMULA, Dataset, Record
 from modstat.data.ids import check_unique_samples
 from modstat.data.matrix import Matrix
 from modstat.data.sources import as_source
-from modstat.data.types import Data, Sheet
+from modstat.data.types import Sheet
 from modstat.errors import ModstatError, listing
-from modstat.history import recorded
 
-Options = ParamSpec("Options")
 # What a step gives back: the kind of matrix that it was given.
 Prepared: TypeAlias = Dataset | pd.DataFrame | pd.Series | Floats
-
-
-class _Annotated(Protocol):
-    @property
-    def obs(self) -> object: ...
-
-
-class _Frame(Protocol):
-    @property
-    def iloc(self) -> object: ...
-
-
-class SameKind(Protocol[Options]):
-    """The overloads of every function that ends in `in_kind`."""
-
-    @overload
-    def __call__(
-        self, data: Dataset | _Annotated, /, *args: Options.args, **kwargs: Options.kwargs
-    ) -> Dataset: ...
-    @overload
-    def __call__(  # type: ignore[overload-overlap]
-        self,
-        data: np.ndarray | Sequence[float] | Sequence[Sequence[float]],
-        /,
-        *args: Options.args,
-        **kwargs: Options.kwargs,
-    ) -> Floats: ...
-    @overload
-    def __call__(
-        self, data: _Frame, /, *args: Options.args, **kwargs: Options.kwargs
-    ) -> pd.DataFrame: ...
-    @overload
-    def __call__(self, data: Data, /, *args: Options.args, **kwargs: Options.kwargs) -> Dataset: ...
-
-
-def preparation(function: Callable[Concatenate[Data, Options], Prepared]) -> SameKind[Options]:
-    """Record the step, and tell a type checker that a Dataset gives a Dataset, and so on."""
-    return cast(SameKind[Options], recorded("data")(function))
 
 
 def is_anndata(data: Any) -> bool:

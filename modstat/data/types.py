@@ -5,7 +5,9 @@ anything. So their objects are described by what they offer, and a path passed a
 """
 
 from collections.abc import Collection, Hashable, Sequence
-from typing import Literal, Protocol, TypeAlias
+from typing import Literal, Protocol, TypeAlias, TypeVar
+
+import numpy as np
 
 
 class Shaped(Protocol):
@@ -22,6 +24,15 @@ class Sheet(Shaped, Protocol):
     def columns(self) -> object: ...
 
 
+class _Indexed(Shaped, Protocol):
+    @property
+    def iloc(self) -> object: ...
+
+
+# For the overloads of a preparation step, which gives back an array for the first, the same kind
+# for a DataFrame or Series, and a Dataset for any other data.
+Unlabelled: TypeAlias = np.ndarray | Sequence[float] | Sequence[Sequence[float]]
+Pandas = TypeVar("Pandas", bound=_Indexed)
 # Genes × samples, or one response. A Dataset is `Shaped` too.
 Data: TypeAlias = Shaped | Sequence[float] | Sequence[Sequence[float]]
 # A sheet column's name, a Series (joined by id), or a label per sample or gene.

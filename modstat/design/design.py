@@ -8,9 +8,9 @@ import numpy as np
 import pandas as pd
 
 from modstat.arrays import Floats, Ints, Mask
-from modstat.data.align import as_pandas, join
+from modstat.data.align import as_pandas, find_ids, join
 from modstat.data.dataset import DROP_REMEDY, Dataset
-from modstat.data.ids import is_positional
+from modstat.data.ids import could_be_ids, is_positional
 from modstat.data.labels import complete_samples, sample_column
 from modstat.data.types import DesignLike, MissingSamples
 from modstat.design.basis import Basis
@@ -299,6 +299,10 @@ def _from_matrix(data: Dataset, given: Any, missing_samples: MissingSamples) -> 
             "way round: it must be samples × coefficients, so pass its transpose."
         )
     ids, drop = data.samples.index, missing_samples == "drop"
+    if is_positional(table.index) and not is_positional(ids):
+        column = match.column if (match := find_ids(table, ids, "the design")) else None
+        if column is not None and could_be_ids(table.iloc[:, column]):
+            table = table.set_index(table.columns[column])
     table, found, notes = join(
         table, ids, data.genes.index, "the design", absent=DROP_REMEDY, drop=drop
     )

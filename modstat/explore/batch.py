@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, Literal
+from typing import Any, Literal, overload
 
 import numpy as np
 import pandas as pd
@@ -11,16 +11,26 @@ import pandas as pd
 from modstat.arrays import Floats
 from modstat.data.blocks import transform_blocks
 from modstat.data.dataset import Dataset
-from modstat.data.intake import Prepared, as_dataset, in_kind, preparation
+from modstat.data.intake import Prepared, as_dataset, in_kind
 from modstat.data.labels import Factor, complete_samples, sample_column, sample_numbers
 from modstat.data.scale import check_logged
 from modstat.data.threads import single_threaded_blas
-from modstat.data.types import Data, DesignLike, Labels, MissingSamples, Numbers, Sheet
+from modstat.data.types import (
+    Data,
+    DesignLike,
+    Labels,
+    MissingSamples,
+    Numbers,
+    Pandas,
+    Sheet,
+    Unlabelled,
+)
 from modstat.design.basis import span, unit_columns
 from modstat.design.design import build_design
 from modstat.design.parsing import MAX_COLUMNS
 from modstat.errors import ModstatError, check_choice, listing
 from modstat.explore.combat import Parts, combat
+from modstat.history import recorded
 from modstat.models.solver import Solver
 
 BatchMethod = Literal["linear", "combat"]
@@ -159,7 +169,46 @@ def _check_separable(kept: Floats, unwanted: Floats, names: list[Any]) -> None:
         )
 
 
-@preparation
+@overload
+def remove_batch(
+    data: Unlabelled,
+    batch: Labels | None = None,
+    keep: DesignLike | Labels | None = None,
+    *,
+    covariates: Numbers | Sequence[str] | None = None,
+    method: BatchMethod = "linear",
+    check_scale: bool = True,
+    samples: Sheet | None = None,
+    layer: str | None = None,
+    missing_samples: MissingSamples = "error",
+) -> Floats: ...
+@overload
+def remove_batch(
+    data: Pandas,
+    batch: Labels | None = None,
+    keep: DesignLike | Labels | None = None,
+    *,
+    covariates: Numbers | Sequence[str] | None = None,
+    method: BatchMethod = "linear",
+    check_scale: bool = True,
+    samples: Sheet | None = None,
+    layer: str | None = None,
+    missing_samples: MissingSamples = "error",
+) -> Pandas: ...
+@overload
+def remove_batch(
+    data: Data,
+    batch: Labels | None = None,
+    keep: DesignLike | Labels | None = None,
+    *,
+    covariates: Numbers | Sequence[str] | None = None,
+    method: BatchMethod = "linear",
+    check_scale: bool = True,
+    samples: Sheet | None = None,
+    layer: str | None = None,
+    missing_samples: MissingSamples = "error",
+) -> Dataset: ...
+@recorded("data")
 def remove_batch(
     data: Data,
     batch: Labels | None = None,

@@ -1,15 +1,18 @@
 """Variance-stabilised counts, from the negative binomial's dispersion trend."""
 
 from functools import partial
+from typing import overload
 
 import numpy as np
 
 from modstat.arrays import Floats
 from modstat.data.blocks import transform_blocks
-from modstat.data.intake import Prepared, as_dataset, in_kind, preparation
-from modstat.data.types import CellNumbers, Data, DesignLike, Sheet
+from modstat.data.dataset import Dataset
+from modstat.data.intake import Prepared, as_dataset, in_kind
+from modstat.data.types import CellNumbers, Data, DesignLike, Pandas, Sheet, Unlabelled
 from modstat.generalised.dispersion import abundance_of, dispersion_trend
 from modstat.generalised.families import Cells
+from modstat.history import recorded
 from modstat.models.arguments import split
 from modstat.models.intake import model_input
 from modstat.models.observations import Observations
@@ -43,7 +46,37 @@ def _stabilised(
     return curve[below] + (places - below) * np.diff(curve)[below]
 
 
-@preparation
+@overload
+def vst(
+    counts: Unlabelled,
+    design: DesignLike | None = None,
+    *,
+    offset: CellNumbers | None = "tmm",
+    samples: Sheet | None = None,
+    layer: str | None = None,
+    check_scale: bool = True,
+) -> Floats: ...
+@overload
+def vst(
+    counts: Pandas,
+    design: DesignLike | None = None,
+    *,
+    offset: CellNumbers | None = "tmm",
+    samples: Sheet | None = None,
+    layer: str | None = None,
+    check_scale: bool = True,
+) -> Pandas: ...
+@overload
+def vst(
+    counts: Data,
+    design: DesignLike | None = None,
+    *,
+    offset: CellNumbers | None = "tmm",
+    samples: Sheet | None = None,
+    layer: str | None = None,
+    check_scale: bool = True,
+) -> Dataset: ...
+@recorded("data")
 def vst(
     counts: Data,
     design: DesignLike | None = None,

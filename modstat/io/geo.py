@@ -108,6 +108,8 @@ def geo_sheet(file: File) -> Table:
     for key, sample, value, is_characteristic in found:
         if not is_characteristic and key.casefold() in taken:
             key = f"geo_{key}"
+        elif key == "geo_accession":
+            key = "cited_geo_accession"
         if value and key:
             facts[spelling.setdefault(key.casefold(), key)][sample].append(value)
     columns = {key: ["; ".join(values[sample]) for sample in ids] for key, values in facts.items()}

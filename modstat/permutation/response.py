@@ -94,6 +94,7 @@ def read_response(
             f"adjust_for={adjust_for!r} has a random term, which SAM cannot fit. Pass its column "
             "as blocks= or pairs=, or use ms.lm."
         )
+    data.note(*design.notes)
     return replace(response, covariates=design.basis.q)
 
 

@@ -2,7 +2,7 @@
 
 from functools import partial
 from itertools import pairwise
-from typing import Any
+from typing import Any, overload
 
 import numpy as np
 import pandas as pd
@@ -10,7 +10,7 @@ import pandas as pd
 from modstat.arrays import Floats, Ints
 from modstat.data.blocks import map_blocks, map_samples
 from modstat.data.dataset import Dataset
-from modstat.data.intake import Prepared, as_dataset, in_kind, preparation
+from modstat.data.intake import Prepared, as_dataset, in_kind
 from modstat.data.labels import Factor, gene_column, sample_factor
 from modstat.data.matrix import Matrix
 from modstat.data.runner import default_block_rows
@@ -18,8 +18,9 @@ from modstat.data.scale import check_logged, looks_logged
 from modstat.data.sources import as_source
 from modstat.data.sparse_sums import sparse_sums
 from modstat.data.threads import run_in_order
-from modstat.data.types import Data, Labels, MissingSamples, Sheet
+from modstat.data.types import Data, Labels, MissingSamples, Pandas, Sheet, Unlabelled
 from modstat.errors import listing
+from modstat.history import recorded
 from modstat.kernels.combine import group_means, median_polish, sum_columns
 from modstat.prepare.counts import refuse_logged
 
@@ -87,7 +88,19 @@ def _combined(given: Data, data: Dataset, values: Floats, genes: pd.DataFrame) -
     return in_kind(given, combined) if data.matrix.source.is_dense else combined
 
 
-@preparation
+@overload
+def average_duplicates(
+    data: Unlabelled, by: Labels | None = None, *, layer: str | None = None
+) -> Floats: ...
+@overload
+def average_duplicates(
+    data: Pandas, by: Labels | None = None, *, layer: str | None = None
+) -> Pandas: ...
+@overload
+def average_duplicates(
+    data: Data, by: Labels | None = None, *, layer: str | None = None
+) -> Dataset: ...
+@recorded("data")
 def average_duplicates(
     data: Data, by: Labels | None = None, *, layer: str | None = None
 ) -> Prepared:
@@ -130,7 +143,23 @@ def _polished(data: Dataset, order: Ints, bounds: Ints) -> tuple[Floats, Ints]:
     return out, observed
 
 
-@preparation
+@overload
+def summarise(
+    data: Unlabelled,
+    by: Labels | None = None,
+    *,
+    check_scale: bool = True,
+    layer: str | None = None,
+) -> Floats: ...
+@overload
+def summarise(
+    data: Pandas, by: Labels | None = None, *, check_scale: bool = True, layer: str | None = None
+) -> Pandas: ...
+@overload
+def summarise(
+    data: Data, by: Labels | None = None, *, check_scale: bool = True, layer: str | None = None
+) -> Dataset: ...
+@recorded("data")
 def summarise(
     data: Data, by: Labels | None = None, *, check_scale: bool = True, layer: str | None = None
 ) -> Prepared:
@@ -217,7 +246,37 @@ def _summed_lengths(data: Dataset, samples: Factor, sums: Floats) -> Matrix | No
     return Matrix(as_source(np.divide(sums, abundance, out=means, where=abundance > 0)))
 
 
-@preparation
+@overload
+def sum_replicates(
+    data: Unlabelled,
+    by: Labels,
+    *,
+    check_scale: bool = True,
+    samples: Sheet | None = None,
+    layer: str | None = None,
+    missing_samples: MissingSamples = "error",
+) -> Floats: ...
+@overload
+def sum_replicates(
+    data: Pandas,
+    by: Labels,
+    *,
+    check_scale: bool = True,
+    samples: Sheet | None = None,
+    layer: str | None = None,
+    missing_samples: MissingSamples = "error",
+) -> Pandas: ...
+@overload
+def sum_replicates(
+    data: Data,
+    by: Labels,
+    *,
+    check_scale: bool = True,
+    samples: Sheet | None = None,
+    layer: str | None = None,
+    missing_samples: MissingSamples = "error",
+) -> Dataset: ...
+@recorded("data")
 def sum_replicates(
     data: Data,
     by: Labels,

@@ -3,15 +3,17 @@
 from collections.abc import Callable
 from functools import partial
 from numbers import Real
+from typing import overload
 
 import numpy as np
 
 from modstat.arrays import Floats
 from modstat.data.blocks import transform_blocks
 from modstat.data.dataset import Dataset
-from modstat.data.intake import Prepared, as_dataset, in_kind, preparation
-from modstat.data.types import Data
+from modstat.data.intake import Prepared, as_dataset, in_kind
+from modstat.data.types import Data, Pandas, Unlabelled
 from modstat.errors import ModstatError, check_choice
+from modstat.history import recorded
 from modstat.prepare.counts import MILLION, check_none_empty, survey_counts
 from modstat.prepare.factors import METHODS, Normalisation, scaling_factors
 from modstat.prepare.lengths import at_typical_lengths, length_offsets
@@ -57,7 +59,31 @@ def _scaled(
     return transform_blocks(partial(_by_cell, scale), data, length_offsets(data, np.log(sizes)))
 
 
-@preparation
+@overload
+def cpm(
+    counts: Unlabelled,
+    normalise: Normalisation | None = "tmm",
+    *,
+    layer: str | None = None,
+    check_scale: bool = True,
+) -> Floats: ...
+@overload
+def cpm(
+    counts: Pandas,
+    normalise: Normalisation | None = "tmm",
+    *,
+    layer: str | None = None,
+    check_scale: bool = True,
+) -> Pandas: ...
+@overload
+def cpm(
+    counts: Data,
+    normalise: Normalisation | None = "tmm",
+    *,
+    layer: str | None = None,
+    check_scale: bool = True,
+) -> Dataset: ...
+@recorded("data")
 def cpm(
     counts: Data,
     normalise: Normalisation | None = "tmm",
@@ -87,7 +113,34 @@ def cpm(
     return in_kind(counts, _scaled(_per_million, data, normalise, check_scale), is_per_million=True)
 
 
-@preparation
+@overload
+def log_cpm(
+    counts: Unlabelled,
+    normalise: Normalisation | None = "tmm",
+    *,
+    prior_count: float = 2.0,
+    layer: str | None = None,
+    check_scale: bool = True,
+) -> Floats: ...
+@overload
+def log_cpm(
+    counts: Pandas,
+    normalise: Normalisation | None = "tmm",
+    *,
+    prior_count: float = 2.0,
+    layer: str | None = None,
+    check_scale: bool = True,
+) -> Pandas: ...
+@overload
+def log_cpm(
+    counts: Data,
+    normalise: Normalisation | None = "tmm",
+    *,
+    prior_count: float = 2.0,
+    layer: str | None = None,
+    check_scale: bool = True,
+) -> Dataset: ...
+@recorded("data")
 def log_cpm(
     counts: Data,
     normalise: Normalisation | None = "tmm",

@@ -3,18 +3,20 @@
 from collections.abc import Iterator
 from functools import partial
 from numbers import Real
+from typing import overload
 
 import numpy as np
 
 from modstat.arrays import Floats, Ints
 from modstat.data.blocks import map_blocks
 from modstat.data.dataset import Dataset
-from modstat.data.intake import Prepared, as_dataset, in_kind, preparation
+from modstat.data.intake import Prepared, as_dataset, in_kind
 from modstat.data.matrix import Matrix
 from modstat.data.sources import as_source
 from modstat.data.threads import single_threaded_blas
-from modstat.data.types import Data
+from modstat.data.types import Data, Pandas, Unlabelled
 from modstat.errors import ModstatError, check_count, listing, warn
+from modstat.history import recorded
 from modstat.kernels.neighbours import borrow, keep_nearest
 
 MAX_SAMPLE_MISSING = 0.8
@@ -64,7 +66,19 @@ def _similar_genes(centred: Floats, genes: Ints, most: int) -> Iterator[Ints]:
         yield from _similar_genes(centred, genes[np.sort(half)], most)
 
 
-@preparation
+@overload
+def impute_knn(
+    data: Unlabelled, neighbours: int = 10, *, max_missing: float = 0.5, layer: str | None = None
+) -> Floats: ...
+@overload
+def impute_knn(
+    data: Pandas, neighbours: int = 10, *, max_missing: float = 0.5, layer: str | None = None
+) -> Pandas: ...
+@overload
+def impute_knn(
+    data: Data, neighbours: int = 10, *, max_missing: float = 0.5, layer: str | None = None
+) -> Dataset: ...
+@recorded("data")
 def impute_knn(
     data: Data, neighbours: int = 10, *, max_missing: float = 0.5, layer: str | None = None
 ) -> Prepared:

@@ -3,6 +3,7 @@
 import math
 from functools import partial
 from numbers import Real
+from typing import overload
 
 import numpy as np
 
@@ -15,11 +16,12 @@ from modstat.data.blocks import (
     transform_samples,
 )
 from modstat.data.dataset import Dataset
-from modstat.data.intake import Prepared, as_dataset, in_kind, preparation
+from modstat.data.intake import Prepared, as_dataset, in_kind
 from modstat.data.matrix import as_block
 from modstat.data.scale import check_logged
-from modstat.data.types import Data, Selector
+from modstat.data.types import Data, Pandas, Selector, Unlabelled
 from modstat.errors import ModstatError, check_count, check_flags, listing
+from modstat.history import recorded
 from modstat.kernels.quantiles import add_quantiles, assign_quantiles
 from modstat.numerics.lowess import lowess
 from modstat.numerics.ordering import LAST, sorted_with_order
@@ -83,7 +85,19 @@ def _levelled(given: Data, data: Dataset, levels: Floats) -> Prepared:
     return in_kind(given, transform_blocks(partial(_shifted, shifts=shifts), data))
 
 
-@preparation
+@overload
+def median_normalise(
+    data: Unlabelled, *, shared: bool = True, check_scale: bool = True, layer: str | None = None
+) -> Floats: ...
+@overload
+def median_normalise(
+    data: Pandas, *, shared: bool = True, check_scale: bool = True, layer: str | None = None
+) -> Pandas: ...
+@overload
+def median_normalise(
+    data: Data, *, shared: bool = True, check_scale: bool = True, layer: str | None = None
+) -> Dataset: ...
+@recorded("data")
 def median_normalise(
     data: Data, *, shared: bool = True, check_scale: bool = True, layer: str | None = None
 ) -> Prepared:
@@ -132,7 +146,31 @@ def _median_differences(block: Floats, means: Floats) -> Floats:
     return row_medians(block - means)
 
 
-@preparation
+@overload
+def ratio_normalise(
+    data: Unlabelled,
+    controls: Selector | None = None,
+    *,
+    check_scale: bool = True,
+    layer: str | None = None,
+) -> Floats: ...
+@overload
+def ratio_normalise(
+    data: Pandas,
+    controls: Selector | None = None,
+    *,
+    check_scale: bool = True,
+    layer: str | None = None,
+) -> Pandas: ...
+@overload
+def ratio_normalise(
+    data: Data,
+    controls: Selector | None = None,
+    *,
+    check_scale: bool = True,
+    layer: str | None = None,
+) -> Dataset: ...
+@recorded("data")
 def ratio_normalise(
     data: Data,
     controls: Selector | None = None,
@@ -189,7 +227,34 @@ def _without_trends(block: Floats, means: Floats, span: float) -> Floats:
     return out
 
 
-@preparation
+@overload
+def loess_normalise(
+    data: Unlabelled,
+    *,
+    span: float = 0.7,
+    iterations: int = 3,
+    check_scale: bool = True,
+    layer: str | None = None,
+) -> Floats: ...
+@overload
+def loess_normalise(
+    data: Pandas,
+    *,
+    span: float = 0.7,
+    iterations: int = 3,
+    check_scale: bool = True,
+    layer: str | None = None,
+) -> Pandas: ...
+@overload
+def loess_normalise(
+    data: Data,
+    *,
+    span: float = 0.7,
+    iterations: int = 3,
+    check_scale: bool = True,
+    layer: str | None = None,
+) -> Dataset: ...
+@recorded("data")
 def loess_normalise(
     data: Data,
     *,
@@ -277,7 +342,17 @@ def _like_shared_genes(block: Floats, genes: Ints, target: Floats) -> Floats:
     return out
 
 
-@preparation
+@overload
+def quantile_normalise(
+    data: Unlabelled, *, shared: bool = True, layer: str | None = None
+) -> Floats: ...
+@overload
+def quantile_normalise(
+    data: Pandas, *, shared: bool = True, layer: str | None = None
+) -> Pandas: ...
+@overload
+def quantile_normalise(data: Data, *, shared: bool = True, layer: str | None = None) -> Dataset: ...
+@recorded("data")
 def quantile_normalise(data: Data, *, shared: bool = True, layer: str | None = None) -> Prepared:
     """Give every sample the same distribution, keeping the order of its genes.
 

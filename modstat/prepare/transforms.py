@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import Literal
+from typing import Literal, overload
 
 import numpy as np
 import pandas as pd
@@ -10,10 +10,11 @@ import pandas as pd
 from modstat.arrays import Floats, Mask
 from modstat.data.blocks import transform_blocks
 from modstat.data.dataset import Dataset
-from modstat.data.intake import Prepared, as_dataset, in_kind, preparation
+from modstat.data.intake import Prepared, as_dataset, in_kind
 from modstat.data.scale import MANY_GENES, looks_logged, preview
-from modstat.data.types import Data
+from modstat.data.types import Data, Pandas, Unlabelled
 from modstat.errors import ModstatError, check_choice, check_positive, listing
+from modstat.history import recorded
 
 _LOG2_REMEDY = (
     "which has no logarithm. Say what such values mean: pseudocount=1 for counts, floor=1 (or the "
@@ -70,7 +71,37 @@ def _is_plainly_logged(data: Dataset) -> bool:
     return bool(np.mean(nonzero < 0) > 0.25 or np.median(nonzero) > 2) if nonzero.size else False
 
 
-@preparation
+@overload
+def log2(
+    data: Unlabelled,
+    *,
+    pseudocount: float = 0,
+    floor: float | None = None,
+    nonpositive: Literal["error", "missing"] = "error",
+    check_scale: bool = True,
+    layer: str | None = None,
+) -> Floats: ...
+@overload
+def log2(
+    data: Pandas,
+    *,
+    pseudocount: float = 0,
+    floor: float | None = None,
+    nonpositive: Literal["error", "missing"] = "error",
+    check_scale: bool = True,
+    layer: str | None = None,
+) -> Pandas: ...
+@overload
+def log2(
+    data: Data,
+    *,
+    pseudocount: float = 0,
+    floor: float | None = None,
+    nonpositive: Literal["error", "missing"] = "error",
+    check_scale: bool = True,
+    layer: str | None = None,
+) -> Dataset: ...
+@recorded("data")
 def log2(
     data: Data,
     *,
@@ -128,7 +159,13 @@ def _asinh(block: Floats, cofactor: float) -> Floats:
     return np.arcsinh(scaled, out=scaled)
 
 
-@preparation
+@overload
+def asinh(data: Unlabelled, cofactor: float = 1, *, layer: str | None = None) -> Floats: ...
+@overload
+def asinh(data: Pandas, cofactor: float = 1, *, layer: str | None = None) -> Pandas: ...
+@overload
+def asinh(data: Data, cofactor: float = 1, *, layer: str | None = None) -> Dataset: ...
+@recorded("data")
 def asinh(data: Data, cofactor: float = 1, *, layer: str | None = None) -> Prepared:
     """Take asinh(x / cofactor) of each value: linear near zero, and logarithmic far from it.
 
@@ -163,7 +200,19 @@ def _logit(block: Floats, base: float, clip: float | None) -> Floats:
     return np.multiply(odds, 1 / np.log(base), out=odds)
 
 
-@preparation
+@overload
+def logit(
+    data: Unlabelled, *, base: float = np.e, clip: float | None = None, layer: str | None = None
+) -> Floats: ...
+@overload
+def logit(
+    data: Pandas, *, base: float = np.e, clip: float | None = None, layer: str | None = None
+) -> Pandas: ...
+@overload
+def logit(
+    data: Data, *, base: float = np.e, clip: float | None = None, layer: str | None = None
+) -> Dataset: ...
+@recorded("data")
 def logit(
     data: Data, *, base: float = np.e, clip: float | None = None, layer: str | None = None
 ) -> Prepared:

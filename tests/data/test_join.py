@@ -216,3 +216,17 @@ def test_a_sheet_of_two_of_the_samples():
     sheet = SHEET.rename(columns={"sample": "run"}).iloc[[0, 5]]
     data = ms.Dataset(FRAME, sheet, missing_samples="drop")
     assert data.samples["group"].to_dict() == {"S0": "a", "S5": "b"}
+
+
+@pytest.mark.parametrize("ids", [IDS, [101, 102, 103, 104, 105, 106]])
+def test_a_column_of_ids_in_a_design_is_no_covariate(ids):
+    design = pl.DataFrame({"sample": ids, "one": [1] * 6, "b": [0, 0, 0, 1, 1, 1]}).reverse()
+    fit = ms.lm(FRAME.set_axis(ids, axis=1), design)
+    assert list(fit.coefficients) == ["one", "b"]
+    assert_allclose(fit.coefficients["b"], EFFECTS)
+
+
+def test_sam_names_the_covariates_that_it_takes_as_slopes():
+    sheet = SHEET.assign(lot=[101, 205, 317] * 2)
+    result = ms.sam(FRAME, "group", samples=sheet, adjust_for="~ lot", permutations=20)
+    assert "Taken as slopes, not as labels: 'lot'" in repr(result)

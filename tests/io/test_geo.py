@@ -94,3 +94,8 @@ def test_a_characteristic_named_like_a_field_and_carriage_returns_in_cells(saved
     assert samples["Status"].tolist() == ["AD", "control"]
     assert samples["geo_status"].tolist() == ["Public on Jan 01 2010"] * 2
     assert samples["data_processing"].tolist() == ["scaled", "scaled and logged"]
+
+
+def test_a_characteristic_does_not_replace_the_accessions(saved):
+    samples = ms.read(saved(SHORT.replace("Status:", "geo_accession:"))).samples
+    assert samples["cited_geo_accession"].tolist() == ["AD", "control"]

@@ -241,7 +241,8 @@ class GlmFit(Fit[GlmMethod]):
                     )
             parts.append(part)
 
-        name = f"{model.family.title}, {'moderated ' * bool(scale.prior)}{METHODS[method]} test"
+        moderated = "moderated " if scale.prior and method != "calibrated" else ""
+        name = f"{model.family.title}, {moderated}{METHODS[method]} test"
         name += f" against {options.threshold:g}" if options.threshold else ""
         note = f"{_SEPARATED}: the effect of {separated.sum():,} of the genes"
         return Tests(name, parts, scale.prior, (note,) if separated.any() else ())

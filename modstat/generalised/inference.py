@@ -24,7 +24,7 @@ from modstat.results.status import Status
 
 GlmMethod: TypeAlias = Literal["calibrated", "ql", "wald", "lrt"]
 METHODS = {
-    "calibrated": "calibrated quasi-likelihood",
+    "calibrated": "calibrated",
     "ql": "quasi-likelihood",
     "wald": "Wald",
     "lrt": "likelihood-ratio",

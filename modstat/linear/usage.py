@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass, replace
 from functools import partial
-from operator import attrgetter
 from typing import Any, ClassVar, Literal
 
 import numpy as np
@@ -11,6 +10,7 @@ import pandas as pd
 from modstat.arrays import Floats, Ints, Mask
 from modstat.data.dataset import Dataset
 from modstat.data.labels import gene_column
+from modstat.data.runner import default_block_rows
 from modstat.data.types import Labels
 from modstat.design.hypothesis import Hypothesis
 from modstat.errors import ModstatError, check_choice
@@ -82,12 +82,20 @@ class _Genes:
 
 
 def _linear(fit: Fit[Any]) -> LinearFit:
-    """The fit itself, or for counts, voom's of the same design."""
+    """The fit itself, or for counts, voom's of the same design, offsets and weights."""
     if isinstance(fit, LinearFit):
         return fit
     if fit.unit != LOG2_FOLD_CHANGE:
         raise ModstatError("Usage needs logged values or counts. Use ms.lm, or a count family.")
-    return voom(fit.data, fit.design.matrix, "total", moderate=False, check_scale=False)
+    given = fit.observations
+    return voom(
+        fit.data,
+        fit.design.matrix,
+        given.offsets,
+        weights=given.weights,
+        moderate=False,
+        check_scale=False,
+    )
 
 
 def _log_ratios(values: Floats, weights: Floats, genes: _Genes) -> tuple[Floats, Floats]:
@@ -112,19 +120,32 @@ def _log_ratios(values: Floats, weights: Floats, genes: _Genes) -> tuple[Floats,
     return np.where(is_known, ratios, np.nan), np.where(is_known, weights * (1 - shares), 1)
 
 
+def _to_log_ratios(values: Floats, weights: Floats, genes: _Genes) -> None:
+    """`_log_ratios` in place, a block of whole genes at a time."""
+    order = np.argsort(genes.codes, kind="stable")
+    codes = genes.codes[order]
+    cuts = np.unique(np.searchsorted(codes, codes[:: default_block_rows(values.shape[1])]))
+    for rows in np.split(order, cuts[1:]):
+        own = _Genes.of(pd.Series(genes.codes[rows]))
+        values[rows], weights[rows] = _log_ratios(values[rows], weights[rows], own)
+
+
 def _response(block: Block) -> Response:
     return Response(block.values, block.weights)
 
 
+def _own_copies(response: Response) -> tuple[Floats, Floats]:
+    return response.values.copy(), Noise(np.ones(response.values.shape[1])).cell_weights(*response)
+
+
 def _tests_of_ratios(result: ModelResult, fit: LinearFit, genes: _Genes) -> Result:
-    values = fit.observations.map(attrgetter("values"))
-    unweighted = Noise(np.ones(values.shape[1]))
-    weights = fit.observations.map(lambda response: unweighted.cell_weights(*response))
+    values, weights = fit.observations.map(_own_copies)
     tested = genes.with_company((weights > 0).any(axis=1) & ~fit.estimates.is_constant)
-    ratios, weights = _log_ratios(values, weights * tested[:, None], genes)
+    weights[~tested] = 0
+    _to_log_ratios(values, weights, genes)
     data, cell_weights = (
         Dataset.assemble(Dataset(cells).matrix, fit.genes, fit.data.samples)
-        for cells in (ratios, weights)
+        for cells in (values, weights)
     )
     observations = Observations(data, _response, cell_weights, weighted=True)
     is_moderated = result.fit.prior is not None or bool(result.fit.design.random)
@@ -224,13 +245,13 @@ def differential_usage(
     a gene's features share in a sample cancels, and each keeps its own moderated variance. The
     gene's p-value is Simes': the least of n p₍ᵢ₎/i over its n features.
 
-    The logged values are held in memory, since a gene's features may lie far apart.
+    The ratios and their weights are held in memory, since a gene's features may lie far apart.
 
     Parameters
     ----------
     result
         Of `lm`, `voom`, or `glm` on counts, with a row per feature. For a `glm`, the counts are
-        logged and weighted as by `voom`.
+        logged and weighted as by `voom`, with the fit's own offsets and weights.
     by
         Each feature's gene: a column of the annotation, a Series by feature id, or a sequence.
     method

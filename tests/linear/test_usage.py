@@ -82,6 +82,31 @@ def test_counts(model):
     assert usage.top(1)["effect"].to_dict() == {0: pytest.approx(2, abs=0.15)}
 
 
+def test_a_glm_keeps_its_weights_and_offsets():
+    rng = np.random.default_rng(0)
+    offsets = 14 + rng.normal(0, 0.5, (200, 6))
+    counts, weights = rng.poisson(np.exp(offsets - 7)), np.ones((200, 6))
+    counts[::7, 0] *= 50
+    weights[::7, 0] = 0
+    options = {"offset": offsets, "weights": weights, "samples": SHEET}
+    of_glm, of_voom = (
+        ms.differential_usage(model(counts, "~ group", **options).compare("group"), GENE).table
+        for model in (ms.glm, ms.voom)
+    )
+    assert_allclose(of_glm[["effect", "p_value"]], of_voom[["effect", "p_value"]], atol=1e-9)
+    assert of_glm["effect"].abs().max() < 0.2
+
+
+def test_scattered_features_in_many_blocks_leave_the_data_alone():
+    rng = np.random.default_rng(0)
+    values, genes = rng.normal(8, 0.3, (40_000, 6)), rng.permutation(40_000) // 4
+    before = values.copy()
+    effects = values[:, 3:].mean(axis=1) - values[:, :3].mean(axis=1)
+    rest = (np.bincount(genes, effects)[genes] - effects) / 3
+    assert_allclose(usage_of(values, genes).table["effect"], effects - rest, atol=1e-9)
+    assert (values == before).all()
+
+
 def test_several_comparisons_joint_tests_and_subjects():
     sheet = pd.DataFrame({"group": list("abc") * 4, "mouse": np.repeat(list("wxyz"), 3)})
     y = exons(n_samples=12)

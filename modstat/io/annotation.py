@@ -41,6 +41,12 @@ def without_version(ids: pd.Index) -> pd.Index:
     return pd.Index(cells.to_numpy(zero_copy_only=False))
 
 
+def _without_any_version(ids: pd.Index) -> pd.Index:
+    """Without a last .1 or the like, unless that tells two ids apart, as it does in WormBase."""
+    bare = ids.str.replace(r"^(.*[A-Za-z].*)\.\d+$", r"\1", regex=True)
+    return bare if bare.nunique() == ids.nunique() else ids
+
+
 def _lines(path: Path) -> Iterator[bytes]:
     rest = b""
     for chunk in chunks(path):
@@ -122,7 +128,9 @@ def id_column(table: pd.DataFrame, ids: pd.Index, source: str) -> tuple[int, pd.
         raise ModstatError(f"There are no rows in {source}. Export it again.")
     ours = _text(ids)
     best = (0, 0, ours, ours)
-    for respell in (_text, without_version):
+    for respell in (_text, without_version, _without_any_version):
+        if respell is _without_any_version and 2 * best[0] >= len(ids):
+            break
         wanted = respell(ours)
         sought = pa.array(wanted.to_numpy(), pa.string())
         for position, (_, column) in enumerate(table.items()):

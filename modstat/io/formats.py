@@ -26,9 +26,9 @@ class Format:
     # Without measures, every column of numbers that is not `annotation` is a sample.
     measures: Mapping[str, str] = field(default_factory=dict)
     annotation: tuple[str, ...] = ()
-    # In a long table: the column that names the runs, and q-values that a row must pass.
+    # In a long table: the column that names the runs, and the largest q-values of a row kept.
     runs: str | None = None
-    q_values: tuple[str, ...] = ()
+    q_values: Mapping[str, float] = field(default_factory=dict)
     # For transcripts: the columns of effective lengths and of abundances.
     lengths: str | None = None
     abundance: str | None = None
@@ -98,7 +98,7 @@ _DISCOVERER = {
     "Abundances Normalized": f"Abundances Normalized {_FILE_AND_CHANNEL}",
     "Abundance": f"Abundance {_FILE_AND_CHANNEL}",
 }
-_PIVOTED = r"X?\W\d+\W (.+) {}\W?"
+_PIVOTED = r"X?\W\d+\W (.+?)(?: htrms)? {}\W?"
 _BARE = "unnamed count"
 _STRANDS = ("unstranded", "forward", "reverse")
 
@@ -189,10 +189,16 @@ FORMATS = (
         ("Protein.Group",),
         _named("PG.MaxLFQ"),
         runs="Run",
-        q_values=("Q.Value", "PG.Q.Value", "Global.PG.Q.Value"),
+        # As for its own matrices. After match-between-runs, the Lib columns are the global ones.
+        q_values={"Q.Value": 0.01, "PG.Q.Value": 0.05}
+        | {f"{scope}.{level}Q.Value": 0.01 for scope in ("Global", "Lib") for level in ("", "PG.")},
     ),
     replace(_DIANN, signature=("Protein.Group", "Protein.Names", "Genes")),
     replace(_DIANN, signature=("Genes", "N.Proteotypic.Sequences")),
+    # Before version 2, a matrix of genes has nothing else beside its runs' paths.
+    replace(
+        _DIANN, signature=("Genes",), measures={"MaxLFQ": r"(.*[/\\].+\.(?:raw|d|mzML|wiff|dia))"}
+    ),
     *_spectronaut("PG.ProteinGroups", "PG.Quantity"),
     *_spectronaut("PG.ProteinAccessions", "PG.Quantity"),
     *_spectronaut("PEP.StrippedSequence", "PEP.Quantity"),

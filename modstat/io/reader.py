@@ -29,10 +29,7 @@ from modstat.io.numbers import table_numbers
 from modstat.io.responses import response_sheet, sam_table
 from modstat.io.sheet import SheetFile, best_naming, listed_in
 from modstat.io.table import Table
-from modstat.io.transcripts import filled_lengths, to_genes
-
-# The level at which DIA-NN's own matrices are filtered.
-Q_VALUE = 0.01
+from modstat.io.transcripts import to_genes
 
 GivenSheet: TypeAlias = SheetFile | pd.DataFrame | None
 
@@ -96,6 +93,11 @@ class Reader:
             described = own.indexed()
             columns = [i for i, name in enumerate(table.names) if name in described.index]
             return self._described(table, columns, described)
+        if file.is_text and file.utf8.startswith((b"^Annotation", b"^PLATFORM")):
+            raise ModstatError(
+                f"{file.name} describes a platform's probes, and has no values. Read the series "
+                "or DataSet, and pass this file to data.annotate."
+            )
         if file.is_text and gsea.is_gct(file):
             table, first, facts = gsea.read_gct(file)
             described = facts and SheetFile(facts, self.level_case, ids=0).indexed()
@@ -235,22 +237,24 @@ class Reader:
                 f"A long table needs its three columns of genes, samples and values, not "
                 f"{listing(names)}. Those of {table.source} are {listing(table.names, 30)}."
             )
-        q_values = [position_of(table.names, name) for name in known.q_values] if known else []
         fails = np.zeros(len(table), dtype=bool)
-        for column in (column for column in q_values if column is not None):
-            fails |= table_numbers(table, [column], self.decimal)[column].values > Q_VALUE
+        for name, most in known.q_values.items() if known else ():
+            if (column := position_of(table.names, name)) is not None:
+                fails |= table_numbers(table, [column], self.decimal)[column].values > most
         gene, sample, value = found
         data = pivot(
             table.select(~fails) if fails.any() else table, gene, sample, value, self.decimal
         )
         data.note(f"Read {names[2]} by {names[0]} and {names[1]}")
         if fails.any():
-            data.note(f"Left out {fails.sum():,} rows with a q-value above {Q_VALUE}")
+            data.note(f"Left out {fails.sum():,} rows with a q-value that is too high")
         return _renamed(data, _run_names(list(data.samples.index))) if known else data
 
-    def _finished(self, data: Dataset, sheet: GivenSheet) -> Dataset:
+    def _finished(
+        self, data: Dataset, sheet: GivenSheet, matrices: dict[str, Floats] | None = None
+    ) -> Dataset:
         if self.tx2gene is not None:
-            data = self._by_gene(data.genes.index, {"values": data.values}, data)
+            data = self._by_gene(data, matrices or {"values": data.values})
         if self.contaminants == "drop":
             data = with_marks(data, drop=True)
         return self._joined(data, sheet)
@@ -283,14 +287,16 @@ class Reader:
             pd.DataFrame(matrices["values"], genes.index, names, copy=False), genes=genes
         )
         data.note(note)
-        if self.tx2gene is not None:
-            data = self._by_gene(genes.index, matrices, data)
-        elif "lengths" in matrices:
-            data.length_matrix = Dataset(filled_lengths(matrices["lengths"])).matrix
-        return replace(self, tx2gene=None)._finished(data, sheet)
+        if "lengths" in matrices:
+            data.length_matrix = Dataset(matrices["lengths"]).matrix
+        return self._finished(data, sheet, matrices)
 
-    def _by_gene(self, ids: pd.Index, matrices: dict[str, Floats], data: Dataset) -> Dataset:
-        genes, counts, lengths, note = to_genes(ids, matrices, *load_annotation(self.tx2gene, ids))
+    def _by_gene(self, data: Dataset, matrices: dict[str, Floats]) -> Dataset:
+        table, source = load_annotation(self.tx2gene, data.genes.index)
+        if (summed := to_genes(data.genes.index, matrices, table, source)) is None:
+            data.note(f"Nothing was summed: by {source}, the rows are genes already")
+            return data
+        genes, counts, lengths, note = summed
         result = Dataset.assemble(
             Dataset(counts).matrix,
             genes,

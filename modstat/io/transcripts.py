@@ -36,14 +36,11 @@ def _gene_column(table: pd.DataFrame, transcripts: int, source: str) -> int:
     return (named + others)[0]
 
 
-def _genes_of(ids: pd.Index, table: pd.DataFrame, source: str) -> tuple[Ints, pd.DataFrame]:
+def _genes_of(ids: pd.Index, table: pd.DataFrame, source: str) -> tuple[Ints, pd.DataFrame] | None:
     """Each transcript's position among the genes, or -1, and the genes in order of their ids."""
     column, ours, theirs = id_column(table, ids, source)
     if re.fullmatch("(ensembl)?gene(id)?", name_key(str(table.columns[column]))):
-        raise ModstatError(
-            f"The ids {listing(ids[:3])} are genes already, according to {source}. Leave tx2gene= "
-            "out, and add annotation with data.annotate."
-        )
+        return None
     gene = table.columns[_gene_column(table, column, source)]
     rows = table.drop(columns=table.columns[column]).set_axis(theirs)
     rows = rows[rows[gene].notna() & (rows[gene] != "")]
@@ -68,8 +65,8 @@ def _genes_of(ids: pd.Index, table: pd.DataFrame, source: str) -> tuple[Ints, pd
     return codes, genes
 
 
-def filled_lengths(lengths: Floats, otherwise: Floats | float = 1.0) -> Floats:
-    """Lengths that are 0 or unknown become the geometric mean of the gene's others."""
+def _filled_lengths(lengths: Floats, otherwise: Floats) -> Floats:
+    """Where a gene is not expressed, the geometric mean of its other lengths."""
     known = lengths > 0
     n_known = known.sum(axis=1)
     typical = np.exp(np.log(np.where(known, lengths, 1)).sum(axis=1) / np.maximum(n_known, 1))
@@ -78,9 +75,14 @@ def filled_lengths(lengths: Floats, otherwise: Floats | float = 1.0) -> Floats:
 
 def to_genes(
     ids: pd.Index, matrices: dict[str, Floats], table: pd.DataFrame, source: str
-) -> GeneLevel:
-    """Counts add up. A gene's length is its transcripts' mean, weighted by their abundance."""
-    codes, genes = _genes_of(ids, table, source)
+) -> GeneLevel | None:
+    """Counts add up. A gene's length is its transcripts' mean, weighted by their abundance.
+
+    `None` if the ids are genes already, as in RSEM's gene files.
+    """
+    if (owners := _genes_of(ids, table, source)) is None:
+        return None
+    codes, genes = owners
     found = codes >= 0
     note = f"Summed {found.sum():,} of {len(ids):,} transcripts into {len(genes):,} genes"
     if not found.all():
@@ -105,5 +107,5 @@ def to_genes(
     totals = by_gene(abundance)
     weighted = by_gene(abundance * lengths) / np.where(totals > 0, totals, 1)
     plain = by_gene(lengths.mean(axis=1)) / by_gene(np.ones(len(ids)))
-    filled = filled_lengths(weighted, np.where(plain > 0, plain, 1))
+    filled = _filled_lengths(weighted, plain)
     return GeneLevel(genes, by_gene(matrices["values"]), filled, note)

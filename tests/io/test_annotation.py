@@ -43,12 +43,21 @@ def test_a_number_after_a_point_is_not_always_a_version():
     assert genes["symbol"].fillna("").tolist() == ["", "right"]
 
 
+def test_other_versions_where_they_tell_no_ids_apart():
+    table = pd.DataFrame({"id": ["tx1", "tx2.4"], "name": ["A", "B"]})
+    assert dataset("tx1.1", "tx2.3").annotate(table).genes["name"].tolist() == ["A", "B"]
+    with pytest.raises(ms.ModstatError, match="None of the ids"):
+        dataset("tx1.1", "tx1.2").annotate(table)
+
+
 def test_geo_platform(saved):
     text = (
         "^Annotation\n!Annotation_platform = GPL1\n#ID = ID\n!platform_table_begin\n"
         'ID\tGene title\tGene symbol\tGO\tGO\n1_at\t"5 end\tA///B\tx\ty\n2_at\t\t\t\t\n'
         "!platform_table_end\n"
     )
+    with pytest.raises(ms.ModstatError, match=r"pass this file to data\.annotate"):
+        ms.read(saved(text))
     genes = dataset("2_at", "1_at").annotate(saved(text, "GPL1.annot.gz")).genes
     assert genes["Gene symbol"].fillna("").tolist() == ["", "A///B"]
     assert genes.columns.tolist() == ["Gene title", "Gene symbol", "GO", "GO 2"]

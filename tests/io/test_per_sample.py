@@ -88,14 +88,16 @@ def test_kallisto_and_rsem(tmp_path, file, header):
     assert_equals_tximport(ms.read(tmp_path, tx2gene=TX2GENE))
 
 
-def test_rsem_genes_have_no_length_of_zero(tmp_path):
+def test_rsem_genes_keep_their_lengths_and_need_no_summing(tmp_path):
     header = "gene_id\ttranscript_id(s)\tlength\teffective_length\texpected_count\tTPM\tFPKM\n"
     rows = {"a": "g\tt,u\t90\t0\t0\t0\t0\n", "b": "g\tt,u\t300\t120\t5.5\t1\t2\n"}
     data = ms.read(write(tmp_path, {f"{s}.genes.results": header + r for s, r in rows.items()}))
     assert data.values.tolist() == [[0, 5.5]]
-    np.testing.assert_allclose(data.lengths, [[120, 120]])
-    with pytest.raises(ms.ModstatError, match="genes already"):
-        ms.read(tmp_path, tx2gene=pd.DataFrame({"transcript": ["t"], "gene_id": ["g"]}))
+    np.testing.assert_allclose(data.lengths, [[0, 120]])
+    same = ms.read(tmp_path, tx2gene=pd.DataFrame({"transcript": ["t"], "gene_id": ["g"]}))
+    assert "genes already" in repr(same)
+    assert same.to_frame().equals(data.to_frame())
+    assert same.lengths.equals(data.lengths)
 
 
 def test_one_salmon_file_is_one_sample():

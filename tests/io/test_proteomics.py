@@ -174,6 +174,12 @@ def test_dia_nn_precursors(saved):
     assert ms.read(one_row(saved, *columns)).to_frame().to_dict() == {"a": {"P3": 3}}
 
 
+def test_dia_nn_genes(saved):
+    data = ms.read(saved("Genes\tD:\\raw\\a.raw\t/raw/b.d\nA\t100.5\t3\nB\t7\n"))
+    assert data.samples.index.tolist() == ["a", "b"]
+    np.testing.assert_array_equal(data.values, [[100.5, 3], [7, np.nan]])
+
+
 def test_dia_nn_report(tmp_path):
     report = pd.DataFrame(
         {
@@ -181,7 +187,7 @@ def test_dia_nn_report(tmp_path):
             "Protein.Group": ["P1", "P1", "P1", "P2"],
             "Genes": ["A", "A", "A", "B"],
             "Precursor.Id": ["AK2", "CK2", "AK2", "DK2"],
-            "PG.Q.Value": [0.001, 0.001, 0.001, 0.2],
+            "PG.Q.Value": [0.001, 0.001, 0.03, 0.2],
             "PG.MaxLFQ": [5.0, 5.0, 7.0, 9.0],
             "Precursor.Normalised": [1.0, 2.0, 3.0, 4.0],
         }
@@ -192,6 +198,8 @@ def test_dia_nn_report(tmp_path):
     assert "Left out 1 rows with a q-value" in repr(data)
     precursors = ms.read(path, long=("Precursor.Id", "Run", "Precursor.Normalised"))
     np.testing.assert_array_equal(precursors.values, [[1, 3], [2, np.nan]])
+    report.assign(**{"PG.Q.Value": 0.0, "Lib.PG.Q.Value": [0, 0, 0, 0.02]}).to_parquet(path)
+    assert ms.read(path).genes.index.tolist() == ["P1"]
 
 
 def test_spectronaut_long(saved):

@@ -73,11 +73,42 @@ def real(given: argparse.Namespace) -> None:
                     print(f"| {cohort.name} | {name} | {design} | {found} |", flush=True)
 
 
+def chart() -> None:
+    """Draw the first table of docs/calibration.md."""
+    from matplotlib.figure import Figure
+
+    from modstat.plot.style import DASHED, PALETTE
+
+    docs = Path(__file__).parent.parent / "docs"
+    text = (docs / "calibration.md").read_text("utf-8")
+    header, _, *lines = text[text.index("\n| ") :].strip().split("\n\n")[0].splitlines()
+    designs = [cell.strip() for cell in header.split("|")[2:-2]]
+    figure = Figure(figsize=(9, 3.6), layout="constrained")
+    axes = figure.subplots(1, 2)
+    for place, line in enumerate(lines):
+        name, *cells = (cell.strip(" `").replace("`", "") for cell in line.split("|")[1:-2])
+        rates = pd.DataFrame([cell.split(" / ") for cell in cells])
+        x = np.arange(len(designs)) + 0.13 * (place - (len(lines) - 1) / 2)
+        for column, ax in enumerate(axes):
+            heights = pd.to_numeric(rates[column], errors="coerce")
+            ax.bar(x, heights, 0.12, color=PALETTE[(0, 5, 2, 4, 1, 3)[place]], label=name)
+    labels = "Splits with a false call, no gene changed (%)", "FDR, a tenth changed (%)"
+    for ax, label in zip(axes, labels, strict=True):
+        ax.axhline(5, **DASHED)
+        ax.set_xticks(range(len(designs)), designs)
+        ax.set_xlim(-0.5, len(designs) - 0.5)
+        ax.set_title(label, fontsize=10)
+        ax.spines[["top", "right"]].set_visible(False)
+    legend = axes[0].get_legend_handles_labels()
+    figure.legend(*legend, loc="outside lower center", ncols=3, frameon=False)
+    figure.savefig(docs / "images/calibration.png", dpi=100)
+
+
 def main() -> None:
     families = [module.name for module in pkgutil.iter_modules(simulations.__path__)]
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     add = parser.add_argument
-    add("parts", nargs="*", help=f"of real, {', '.join(families)}; by default all")
+    add("parts", nargs="*", help=f"of real, {', '.join(families)}; by default all. Or chart")
     add("--cohorts", type=Path, help="a folder of count tables, besides the bundled cohorts")
     add("--only", nargs="+", help="the names of the cohorts to use")
     add("--methods", nargs="+", choices=cohorts.ON_COUNTS, default=cohorts.DEFAULT_METHODS)
@@ -85,6 +116,9 @@ def main() -> None:
     add("--splits", type=int, default=200, help="null splits; half as many get signal")
     add("--unfiltered", dest="filtered", action="store_false", help="keep genes with low counts")
     given = parser.parse_args()
+    if given.parts == ["chart"]:
+        chart()
+        return
     parts = given.parts or ["real", *families]
     if "real" in parts:
         real(given)

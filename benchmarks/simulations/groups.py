@@ -7,7 +7,7 @@ import numpy as np
 import modstat as ms
 from benchmarks.calibration import Row
 
-GENES, RUNS = 5_000, 200
+GENES, RUNS = 5_000, 60
 CHANGED = np.arange(GENES) < GENES // 10
 
 

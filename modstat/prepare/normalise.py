@@ -31,6 +31,11 @@ from modstat.prepare.counts import MIN_GENES
 # With a smaller share of complete genes, the best observed stand in.
 _SHARED = 0.1
 _FEWEST_IN_SPAN = 10
+# Chance moves none of several hundred samples' medians by this many standard errors.
+_DRAGGED = 4
+_CONCENTRATION_STEPS = 20
+# For speed, a large matrix is first checked on a part with at least this many genes and cells.
+_SCREENED_GENES, _SCREENED_CELLS = 1_000, 100_000
 
 
 def _many_genes(given: Data, layer: str | None) -> Dataset:
@@ -146,6 +151,52 @@ def _median_differences(block: Floats, means: Floats) -> Floats:
     return row_medians(block - means)
 
 
+def _ratio_levels(data: Dataset, means: Floats) -> Floats:
+    return map_samples(partial(_median_differences, means=means), data)
+
+
+def _spreads(block: Floats, levels: Floats) -> Floats:
+    """Each gene's variance about the samples' levels. A gene at a floor has none."""
+    residuals = block - levels
+    if np.isnan(residuals.sum()):
+        spreads = _gene_means(np.square(residuals - _gene_means(residuals)[:, None]))
+    else:
+        residuals -= residuals.mean(axis=1, keepdims=True)
+        spreads = np.vecdot(residuals, residuals) / block.shape[1]
+    tied = np.flatnonzero(~(np.abs(block[:, 0] - block[:, -1]) > 0))
+    spreads[tied[np.fmin.reduce(block[tied], 1) == np.fmax.reduce(block[tied], 1)]] = np.nan
+    return spreads
+
+
+def _steady_levels(data: Dataset, means: Floats, levels: Floats) -> Floats | None:
+    """The levels of the half of the genes that vary least, if changed genes have dragged `levels`.
+
+    The half and its levels are found in turn, as in the concentration steps of Rousseeuw and Van
+    Driessen (1999), Technometrics 41:212.
+    """
+    stride = min(data.shape[0] // _SCREENED_GENES, math.prod(data.shape) // _SCREENED_CELLS)
+    if stride > 2:
+        some, their_means = data.view(np.arange(0, data.shape[0], stride)), means[::stride]
+        if _steady_levels(some, their_means, _ratio_levels(some, their_means)) is None:
+            return None
+    found = None
+    for _ in range(_CONCENTRATION_STEPS):
+        spreads = map_blocks(partial(_spreads, levels=levels), data)
+        if len(known := spreads[spreads == spreads]) < MIN_GENES:
+            break
+        typical = np.median(known)
+        steady = np.flatnonzero(spreads <= typical)
+        moves = _ratio_levels(data.view(steady), means[steady]) - levels
+        moves = np.nan_to_num(moves - np.nanmean(moves))
+        error_of_median = np.sqrt(np.pi / 2 * typical / len(known))
+        is_dragged = np.abs(moves).max() > _DRAGGED * error_of_median + 1e-9
+        if is_dragged or found is not None:
+            found = levels = levels + moves
+        if not is_dragged:
+            break
+    return found
+
+
 @overload
 def ratio_normalise(
     data: Unlabelled,
@@ -181,8 +232,12 @@ def ratio_normalise(
     """Shift each sample of logged values so that its typical gene is unchanged: median of ratios.
 
     Sample j's level is the median of yᵢⱼ − ȳᵢ over the genes that the samples share, where ȳᵢ is
-    gene i's mean. Each gene is compared with itself, so a minority of changed genes hardly moves
-    it. This is the step to choose for proteomics.
+    gene i's mean. Each gene is compared with itself, so a few changed genes hardly move it. This
+    is the step to choose for proteomics.
+
+    Many genes that change in one direction do drag a median. So it is checked against that of the
+    half of the genes that vary least across the samples. If a sample's two medians differ by over
+    four standard errors, that half sets the levels, and the summary says so.
 
     Parameters
     ----------
@@ -191,7 +246,7 @@ def ratio_normalise(
         Dataset.
     controls
         Genes that are known not to change, such as spike-ins, as a mask, ids or positions. The
-        levels then come from these alone.
+        levels are then their medians, unchecked: ``slice(None)`` gives those of all genes.
     check_scale
         Refuse values that are plainly unlogged.
 
@@ -215,8 +270,14 @@ def ratio_normalise(
         raise ModstatError("controls picks no gene. Name some, or leave it out to use all genes.")
     if len(genes := _shared_genes(compared)) < compared.shape[0]:
         compared = compared.view(genes)
-    differences = partial(_median_differences, means=map_blocks(_gene_means, compared))
-    return _levelled(data, dataset, map_samples(differences, compared))
+    means = map_blocks(_gene_means, compared)
+    levels = _ratio_levels(compared, means)
+    if controls is not None or (steady := _steady_levels(compared, means, levels)) is None:
+        return _levelled(data, dataset, levels)
+    normalised = _levelled(data, dataset, steady)
+    if isinstance(normalised, Dataset):
+        normalised.note("Normalised on the half of the genes that vary least")
+    return normalised
 
 
 def _without_trends(block: Floats, means: Floats, span: float) -> Floats:

@@ -111,6 +111,22 @@ def test_ratios_are_the_size_factors_of_counts(rng):
     np.testing.assert_allclose(ms.ratio_normalise(logs), logs - levels + levels.mean())
 
 
+@pytest.mark.parametrize("gaps", [0, 0.3])
+def test_many_genes_that_rise_do_not_drag_the_ratios(rng, gaps):
+    values = rng.normal(20, 2, (4000, 1)) + rng.normal(0, 0.2, (4000, 12)) + rng.normal(size=12)
+    values[:1400, 6:] += 1
+    values[rng.random(values.shape) < gaps] = np.nan
+    data = ms.Dataset(values)
+    checked, plain = ms.ratio_normalise(data), ms.ratio_normalise(data, controls=slice(None))
+    left = [
+        np.nanmean(x.values[1400:, 6:]) - np.nanmean(x.values[1400:, :6]) for x in (checked, plain)
+    ]
+    assert abs(left[0]) < 0.03
+    assert left[1] < -0.1
+    assert "vary least" in repr(checked)
+    assert "vary least" not in repr(data) + repr(plain)
+
+
 def test_controls_set_the_level_where_most_genes_change(rng):
     values = rng.normal(20, 2, (100, 1)) + np.arange(2)
     values[10:, 1] += 3

@@ -32,7 +32,10 @@ def _from_anndata(data: Any, layer: str | None) -> Dataset:
     # The tables of a lazy AnnData are still on disk.
     obs, var = (t.to_memory() if hasattr(type(t), "to_memory") else t for t in (data.obs, data.var))
     record = Record(batch_formula=data.uns.get(BATCH_FORMULA) if layer is None else None)
-    return Dataset.assemble(Matrix(as_source(values), flipped=True), var, obs, record)
+    lengths = None
+    if "length" in layers and layer != "length":
+        lengths = Matrix(as_source(data.layers["length"]), flipped=True)
+    return Dataset.assemble(Matrix(as_source(values), flipped=True), var, obs, record, lengths)
 
 
 def as_dataset(

@@ -39,3 +39,10 @@ def test_a_switch_of_isoforms_is_no_change_in_expression(model, rng):
     counts = rng.poisson(rng.lognormal(0, 1, (300, 1)) * np.maximum(lengths, 500))
     data = ms.Dataset(counts, SHEET, lengths=lengths)[::-1]
     assert model(data, "~ group").compare("group").table["effect"].abs().max() < 0.6
+
+
+def test_lengths_come_back_from_anndata(data, tmp_path):
+    data.to_anndata().write_h5ad(tmp_path / "counts.h5ad")
+    assert_allclose(ms.read(tmp_path / "counts.h5ad")[::2].lengths, data[::2].lengths)
+    direct, converted = (ms.voom(given, "~ group") for given in (data, data.to_anndata()))
+    assert_allclose(converted.coefficients, direct.coefficients)

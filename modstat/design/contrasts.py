@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Hashable, Iterable, Mapping, Sequence
+from dataclasses import replace
 from functools import cached_property
 from itertools import product
 from typing import Any, TypeAlias
@@ -11,6 +12,7 @@ import pandas as pd
 
 from modstat.arrays import Floats
 from modstat.data.ids import is_positional
+from modstat.data.labels import Factor
 from modstat.data.types import Data
 from modstat.design.design import Design
 from modstat.design.hypothesis import Hypothesis, check_how_many
@@ -39,6 +41,8 @@ class _Names:
             for level in factor.levels:
                 self.levels.setdefault(str(level), []).append((factor.name, level))
         self._means: dict[str, Floats] = {}
+        # For each contrast that is one level minus another: the factor, reference and level.
+        self.pairs: dict[bytes, tuple[Factor, Sequence[Hashable]]] = {}
 
     def unknown(self, problem: str) -> ModstatError:
         levels = listing((text for text, owners in self.levels.items() if len(owners) == 1), 20)
@@ -92,13 +96,23 @@ class _Names:
 
     def weighted(self, weights: Iterable[tuple[str, float]]) -> Floats:
         contrast, sizes = np.zeros((2, len(self.columns)))
-        for name, weight in weights:
+        for name, weight in (terms := list(weights)):
             if name in self.columns:
                 contrast[self.columns[name]] += weight
             else:
                 contrast += (part := weight * self._mean(name))
                 sizes += np.abs(part)
-        return without_rounding(contrast, sizes)
+        contrast = without_rounding(contrast, sizes)
+        if self.formula and sorted(weight for _, weight in terms) == [-1, 1]:
+            names = [name for name, _ in sorted(terms, key=lambda term: term[1])]
+            if all(len(self.levels.get(n, ())) == 1 and n not in self.columns for n in names):
+                (factor, reference), (same, level) = (self.levels[name][0] for name in names)
+                if factor == same:
+                    self.pairs[contrast.tobytes()] = (
+                        self.formula.factors[factor],
+                        (reference, level),
+                    )
+        return contrast
 
     @cached_property
     def _patterns(self) -> tuple[re.Pattern[str], re.Pattern[str]]:
@@ -217,4 +231,5 @@ def written_contrasts(
         raise known.unknown("No contrast was given.")
     if joint:
         return [Hypothesis.of(design, ", ".join(names), np.column_stack(contrasts), joint=True)]
-    return Hypothesis.each(design, names, np.column_stack(contrasts))
+    each = zip(Hypothesis.each(design, names, np.column_stack(contrasts)), contrasts, strict=True)
+    return [replace(one, compared=known.pairs.get(contrast.tobytes())) for one, contrast in each]

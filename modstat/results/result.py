@@ -337,6 +337,11 @@ class Result:
           seen_in      mean  n_level  n_reference
         0       a  9.133333        0            3
         """
+        if not any(part.observed or self.groups_of(i) for i, part in enumerate(self.parts)):
+            raise ModstatError(
+                "on_off needs a comparison of two groups, such as fit.compare('group'), which "
+                f"{listing(self.comparisons)} is not."
+            )
         n_genes, groups = len(self.genes), []
         for part in self.parts:
             sides = part.observed.on_off() if part.observed else np.zeros(n_genes, dtype=np.int8)

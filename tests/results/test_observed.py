@@ -15,6 +15,7 @@ TESTS = {
     "mann_whitney": lambda data: ms.mann_whitney(data, "g", "b", "a"),
     "paired_t": lambda data: ms.paired_t(data, "g", "b", "a", pairs="pair"),
     "lm": lambda data: ms.lm(data, "~ g + pair").compare("g", "b", "a"),
+    "contrast": lambda data: ms.lm(data, "~ g + pair").contrast("b - a"),
     "sam": lambda data: ms.sam(data, "g", "b", "a"),
 }
 
@@ -76,3 +77,12 @@ def test_the_volcano_has_them_beyond_its_ends(frame):
     effects, (low, high) = result.table["effect"], ax.get_xlim()
     assert low < edges["<"].item() < effects.min() < effects.max() < edges[">"].item() < high
     assert "1 only in b" in [text.get_text() for text in ax.get_legend().get_texts()]
+
+
+def test_a_question_without_two_groups_does_not_claim_an_empty_list():
+    values = np.random.default_rng(0).normal(size=(20, 6))
+    fit = ms.lm(values, "~ g", pd.DataFrame({"g": list("aabbcc")}))
+    assert fit.compare("g").on_off().empty
+    assert ms.moderated_t(values, list("aabbcc"), "b", "a").on_off().empty
+    with pytest.raises(ms.ModstatError, match="needs a comparison of two groups"):
+        fit.contrast("(b + c)/2 - a").on_off()

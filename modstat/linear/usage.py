@@ -85,9 +85,9 @@ def _linear(fit: Fit[Any]) -> LinearFit:
     """The fit itself, or for counts, voom's of the same design, offsets and weights."""
     if isinstance(fit, LinearFit):
         return fit
-    if fit.unit != LOG2_FOLD_CHANGE:
+    given = getattr(fit, "observations", None)
+    if given is None or fit.unit != LOG2_FOLD_CHANGE:
         raise ModstatError("Usage needs logged values or counts. Use ms.lm, or a count family.")
-    given = fit.observations
     return voom(
         fit.data,
         fit.design.matrix,

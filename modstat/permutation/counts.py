@@ -115,7 +115,10 @@ class MeanRanks(Ranks):
     def _factors(self, fit: Fitted) -> tuple[Floats, Floats]:
         n = fit.centred.n
         if self.kind in ("two-class", "paired"):
-            return 1 / fit.unscaled_se / (1 + self.is_paired), np.ones(len(n))
+            # A gene with gaps gets the spread of a complete one, or it could never stand out.
+            ranked = 1 + self.is_paired
+            widen = np.sqrt(rank_variance(ranked * len(self.q)) / rank_variance(ranked * n))
+            return widen / self.to_effects[-1, -1] / ranked, np.ones(len(n))
         spread = rank_variance(n) * (n - 1 if self.kind == "quantitative" else 1)
         return 1 / np.sqrt(spread), np.ones(len(n))
 

@@ -105,6 +105,17 @@ def test_zeros_gaps_fractions_and_a_failed_library(counts):
     assert result.is_called().iloc[:30].sum() > 4 * result.is_called().iloc[30:].sum()
 
 
+@pytest.mark.parametrize("pairs", [None, np.arange(24) // 2])
+def test_changed_genes_with_gaps_are_still_called(rng, pairs):
+    groups, means = np.arange(24) % 2, np.full((600, 24), 100.0)
+    means[:30] *= 1 + 3 * groups
+    values = rng.negative_binomial(20, 20 / (20 + means)).astype(float)
+    values[:100, :8] = np.nan
+    called = run(values, groups=groups, pairs=pairs, permutations=300).is_called()
+    assert called[:30].sum() >= 25
+    assert called[30:].sum() <= 4
+
+
 def test_counts_and_logs_each_point_to_their_score(counts):
     with pytest.raises(ms.ModstatError, match='score="counts"'):
         ms.sam(counts, "group")

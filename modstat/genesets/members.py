@@ -134,6 +134,8 @@ def as_mapping(sets: Any, names: pd.Index | pd.Series) -> Mapping[Any, Any]:
         sets = read_gmt(sets)
     elif hasattr(sets, "columns"):
         sets = _from_table(sets.to_pandas() if hasattr(sets, "to_pandas") else sets, as_text(names))
+    elif isinstance(sets, pd.Series) and sets.index.is_unique:
+        sets = sets.to_dict()
     if not isinstance(sets, Mapping) or not sets:
         raise ModstatError(
             'sets must map each set\'s name to its gene ids, as {"apoptosis": ["TP53", "BAX"]}, '
@@ -187,6 +189,8 @@ class Matches:
         shape = (self.listed.shape[1], self.n_rows)
         matrix = self.listed @ _ones(self.names[links], self.rows[links], shape)
         matrix.data[:] = 1
+        # Sums over a set then round alike in whatever order its ids came.
+        matrix.sort_indices()
         return Members(matrix)
 
     def one_row_per_gene(self, tested: Mask, priority: Floats) -> tuple[Mask, Members]:

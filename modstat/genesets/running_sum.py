@@ -24,6 +24,9 @@ _PLAIN_DRAWS, _TILTED_DRAWS = 1000, 140
 # Past the last of these, the tail falls at its large-deviation rate.
 _LOG_LEVELS = -np.square(np.linspace(0, np.sqrt(np.log(1e7)), 200))
 _LADDER = np.unique(np.r_[1:8, np.round(8 * np.sqrt(2) ** np.arange(50))]).astype(np.int64)
+# Where two genes tie more often than this, scores take a few values that jump with the size. So
+# each size of the usual sets is then a rung.
+_OFTEN_TIED, _USUAL_SIZES = 0.1, np.arange(1, 501)
 
 
 @dataclass(frozen=True, eq=False)
@@ -94,7 +97,9 @@ class _UpperTail:
         weights = np.add.reduceat(ranking.weights, self.edges[:-1]) / np.diff(self.edges)
         self.weights = weights / (weights @ self.shares)
         self.largest = 1 - 0.5 / n_genes
-        self.grid = np.tanh(np.arctanh(max(1 - 1.5 / n_genes, 0.5)) * np.linspace(0, 1, 32) ** 2)
+        # The rates are finite up to the score of a set that lies wholly in the first stratum.
+        reach = max(n_genes - self.edges[1] - 0.5, 0.5) / n_genes
+        self.grid = np.tanh(np.arctanh(reach) * np.linspace(0, 1, 32) ** 2)
         self.tilts = self._solve_tilts()
         self.rates = np.maximum.accumulate(self._tilted(self.grid, self.tilts)[1].min(axis=1))
 
@@ -167,8 +172,10 @@ class _UpperTail:
 
     def test(self, scores: Floats, sizes: Ints) -> tuple[Floats, Floats]:
         """ln P(a positive score is at least this), and the mean positive score."""
-        n_genes = self.edges[-1]
-        ladder = np.r_[_LADDER[: np.searchsorted(_LADDER, n_genes - 1)], n_genes - 1]
+        n_genes, (above, through) = self.edges[-1], self.ranking.ties
+        is_coarse = np.mean(through - above - 1) > _OFTEN_TIED * n_genes
+        ladder = np.union1d(_LADDER, _USUAL_SIZES) if is_coarse else _LADDER
+        ladder = np.r_[ladder[ladder < n_genes - 1], n_genes - 1]
         at = np.interp(np.log(sizes), np.log(ladder), np.arange(len(ladder)))
         below, above = np.floor(at).astype(int), np.ceil(at).astype(int)
         table = np.empty((len(ladder), len(_LOG_LEVELS) + 1))

@@ -51,6 +51,34 @@ def _random_bits(counter: np.uint64) -> np.uint64:
 
 
 @kernel
+def _relative_chances(strata: Ints, odds: Floats, n_genes: int, work: Floats) -> None:
+    """Into `work[0]`, each proposal's chance of these draws over that of uniform ones.
+
+    The draws come in fours, which share their loads and stores.
+    """
+    chance, left, norm = work[0], work[1], work[2]
+    for p in range(len(chance)):
+        chance[p], left[p], norm[p] = 1.0, n_genes, 1.0
+    whole = len(strata) // 4 * 4
+    for i in range(0, whole, 4):
+        s0, s1, s2, s3 = strata[i], strata[i + 1], strata[i + 2], strata[i + 3]
+        genes = float(n_genes - i)
+        uniform = 1 / (genes * (genes - 1) * (genes - 2) * (genes - 3))
+        for p in range(len(chance)):
+            o0, o1, o2, o3, rest = odds[s0, p], odds[s1, p], odds[s2, p], odds[s3, p], left[p]
+            chance[p] *= o0 * o1 * o2 * o3
+            norm[p] *= rest * (rest - o0) * (rest - o0 - o1) * (rest - o0 - o1 - o2) * uniform
+            left[p] = rest - o0 - o1 - o2 - o3
+    for i in range(whole, len(strata)):
+        for p in range(len(chance)):
+            chance[p] *= odds[strata[i], p]
+            norm[p] *= left[p] / (n_genes - i)
+            left[p] -= odds[strata[i], p]
+    for p in range(len(chance)):
+        chance[p] = chance[p] / norm[p] if chance[p] > 0 else 0.0
+
+
+@kernel
 def draw_sets(
     edges: Ints, slots: Ints, odds: Floats, draws: Ints, seed: int, places: Ints, ratios: Floats
 ) -> None:
@@ -59,38 +87,31 @@ def draw_sets(
     `slots` is proposals × strata. `odds`, strata × proposals, is a gene's chance relative to a
     uniform draw. A ratio is of the uniform law to the mixture of all proposals.
     """
-    n_genes, size = edges[-1], places.shape[1]
-    stratum_of = np.empty(SLOTS, np.uint8)
-    taken_in = np.full(n_genes, -1, np.int32)
-    chance, left, norm = np.empty(len(slots)), np.empty(len(slots)), np.empty(len(slots))
-    counter, row = np.uint64(seed) << np.uint64(40), 0
+    n_genes, size = edges[-1], np.uint64(places.shape[1])
+    stratum_of, strata = np.empty(SLOTS, np.uint8), np.empty(size, np.uint8)
+    taken_in, work = np.full(n_genes, -1, np.int32), np.empty((3, len(slots)))
+    starts, widths = edges.astype(np.uint64), (edges[1:] - edges[:-1]).astype(np.uint64)
+    counter, row, half = np.uint64(seed) << np.uint64(40), 0, np.uint64(32)
     for proposal in range(len(slots)):
         filled = 0
         for stratum in range(slots.shape[1]):
             stratum_of[filled : filled + slots[proposal, stratum]] = stratum
             filled += slots[proposal, stratum]
         for _ in range(draws[proposal]):
-            chance[:], left[:], norm[:] = 1.0, n_genes, 1.0
-            member = 0
+            member = np.uint64(0)
             while member < size:
                 counter += np.uint64(1)
                 bits = _random_bits(counter)
-                stratum = stratum_of[bits & np.uint64(SLOTS - 1)]
-                width = edges[stratum + 1] - edges[stratum]
-                place = edges[stratum] + ((np.int64(bits >> np.uint64(32)) * width) >> 32)
-                if taken_in[place] == row:
-                    continue
-                taken_in[place], places[row, member] = row, place
-                uniform = 1 / (n_genes - member)
-                for other in range(len(chance)):
-                    chance[other] *= odds[stratum, other]
-                    norm[other] *= left[other] * uniform
-                    left[other] -= odds[stratum, other]
-                member += 1
+                drawn = stratum_of[bits & np.uint64(SLOTS - 1)]
+                place = starts[drawn] + (((bits >> half) * widths[drawn]) >> half)
+                # The next draw overwrites a gene that was taken already, which spares a branch.
+                places[row, member], strata[member] = place, drawn
+                member += np.uint64(taken_in[place] != row)
+                taken_in[place] = row
+            _relative_chances(strata, odds, n_genes, work)
             mixture = 0.0
-            for other in range(len(chance)):
-                if chance[other] > 0:
-                    mixture += draws[other] * chance[other] / norm[other]
+            for other in range(len(draws)):
+                mixture += draws[other] * work[0, other]
             ratios[row] = 1 / mixture
             row += 1
 

@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy import stats
 
 import modstat as ms
 
@@ -54,8 +55,6 @@ def test_p_values_and_nes_against_every_possible_set(rng):
 
 @pytest.mark.parametrize("size", [10, 27, 100])
 def test_the_far_tail_is_smirnovs_where_weights_are_equal(size):
-    from scipy import stats
-
     n_genes = 4_000
     scores = pd.Series(np.linspace(1 + 1e-6, 1, n_genes))
     spans = n_genes * (1 - np.sqrt(np.array([3, 6, 9, 13]) / 2 / size))
@@ -92,6 +91,17 @@ def test_tied_genes_are_interchangeable():
     assert table["enrichment_score"].tolist() == [0.75, 0.75]
 
 
+@pytest.mark.parametrize(("n_top", "size"), [(600, 2), (600, 37), (30, 10), (2_400, 20)])
+def test_a_ranking_of_two_values_has_the_hypergeometric_tail(n_top, size):
+    law, usual = stats.hypergeom(3_000, n_top, size), size * n_top // 3_000
+    scores, counts = pd.Series(np.where(np.arange(3_000) < n_top, 1, -1)), np.r_[usual:size] + 1
+    table = ms.gsea(scores, {k: np.r_[:k, n_top : n_top + size - k] for k in counts}).table
+    exact = law.sf(counts - 1) / law.sf(usual)
+    errors = np.abs(np.log(table["p_value"].to_numpy() / exact))
+    # Beyond the simulated tail, the rate gives the order of magnitude.
+    assert (errors < np.where(exact > 1e-6, np.log(1.5), -0.1 * np.log(exact))).all()
+
+
 def test_a_genes_scores_are_averaged_and_missing_ones_left_out(rng):
     scores, sets = falling(rng, 50), {"set": range(0, 20, 2)}
     doubled = pd.concat([scores * 2, scores * 0, pd.Series({50: np.nan})])
@@ -123,6 +133,14 @@ def test_a_fit_is_scored_by_its_t_and_gives_fine_p_values(golub):
     assert rotated["p_value"]["top"] < 1e-6
     with pytest.raises(ms.ModstatError, match="limit"):
         ms.gsea(result, sets, rotations=10**9)
+
+
+def test_the_order_and_the_container_of_a_sets_ids_change_no_bit(golub):
+    result, ids = ms.moderated_t(golub, "group"), list(golub.genes.index[:99])
+    for test in (ms.gsea, ms.camera):
+        forwards = test(result, {"set": ids}).table
+        backwards = test(result, pd.Series({"set": ids[::-1]})).table
+        pd.testing.assert_frame_equal(forwards, backwards, check_exact=True)
 
 
 @pytest.mark.parametrize("per_group", [3, 10])

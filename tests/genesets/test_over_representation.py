@@ -7,6 +7,7 @@ from scipy import stats
 
 import modstat as ms
 from modstat.genesets.over_representation import hit_chances
+from tests import reference
 
 
 @given(st.integers(0, 999), st.integers(0, 300))
@@ -65,6 +66,20 @@ def test_the_bias_correction_is_wallenius_and_holds_its_level(rng):
         law = stats.nchypergeom_wallenius(4_000, 60, len(hits), odds)
         expected = law.sf(corrected["n_hits"][name] - 1)
         assert corrected["p_value"][name] == pytest.approx(expected, rel=1e-5)
+
+
+def test_the_bias_correction_follows_goseq():
+    genes, theirs = (reference.table(f"genesets/goseq_{name}") for name in ("genes", "p_values"))
+    sets = {name: np.array(ids.split(), int) for name, ids in theirs["genes"].items()}
+    hits, wanted = genes.index[genes["hit"] == 1], np.log(theirs["p_value"].to_numpy())
+    errors = [
+        np.abs(np.log(result.table["p_value"].to_numpy()) - wanted) / (1 - wanted)
+        for bias in (genes["length"], None)
+        for result in [ms.over_representation(hits, sets, universe=genes.index, bias=bias)]
+    ]
+    # The curves differ, so ln p agrees only to a share of itself.
+    assert errors[0].max() < 0.15
+    assert errors[1].max() > 1
 
 
 def test_length_and_mean_are_found_in_the_result(golub, rng):

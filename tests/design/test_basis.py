@@ -35,5 +35,4 @@ def test_answers_are_those_of_the_dense_basis(rng, monkeypatch, model, formula):
     dense_filled, expected = answers()
     assert filled < dense_filled / 2
     for table, dense in zip(tables, expected, strict=True):
-        # A statistic of 0 is the root of a deviance's rounding error.
-        pd.testing.assert_frame_equal(table, dense, rtol=1e-4, atol=1e-6)
+        pd.testing.assert_frame_equal(table, dense, rtol=1e-4)

@@ -31,6 +31,10 @@ class Hidden(NamedTuple):
     names: tuple[str, ...]
     # Per sample: its noise that the factors leave, over what the residuals show.
     excess: Floats
+    # For each term: its contrasts as orthonormal weights of the samples, and the variance of the
+    # unchanged genes' z-scores. Chance raises that to `widest` times the excess, at most.
+    widths: tuple[tuple[Floats, float], ...]
+    widest: float
     # Per gene: the share that the error of the factors adds to the variance of an effect.
     errors: Floats
     # Whether the factors' own means are known, and with them the mean of a group.

@@ -7,13 +7,13 @@ Aα (RUV-4: Gagnon-Bartsch, Jacob and Speed 2013; Wang, Zhao, Hastie and Owen 20
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from numbers import Integral
 from typing import Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
-from modstat.arrays import Floats, Mask
+from modstat.arrays import Floats, Ints, Mask
 from modstat.data.threads import single_threaded_blas
 from modstat.data.types import Selector
 from modstat.design.basis import span
@@ -28,6 +28,7 @@ from modstat.numerics.factors import (
     held_out_excess,
     regress_on_loadings,
     slope_errors,
+    widest_null,
 )
 from modstat.numerics.priors.fit import fit_prior
 from modstat.numerics.rounding import is_rounding_noise
@@ -43,6 +44,8 @@ _SPARE_DF = 2
 _LEAST_LOG_COUNT = np.log(5)
 # Without gaps only the genes' weights change from round to round, and they settle at once.
 _ROUNDS, _ROUNDS_WITH_GAPS, _SETTLED = 3, 30, 0.02
+# With this R² on a term, a factor all but separates its groups: two are 4 SD apart.
+_SEPARATING = 0.8
 
 
 def _weighed_out(values: Floats, block: Block) -> Floats:
@@ -282,12 +285,20 @@ def _tested_spaces(design: Design, model: _Model) -> list[Floats]:
     return [*spaces, rest] if rest.size else spaces
 
 
-def _along_design(
-    found: _Residual, spaces: list[Floats], controls: Mask | None
-) -> tuple[Floats, Floats]:
-    """A, on the model's fixed columns, and each gene's `slope_errors`."""
+class _Placed(NamedTuple):
+    """What the effects show of some of the factors."""
+
+    kept: Ints
+    # For each tested space: A, contrasts × factors, and the variance of most genes' errors.
+    slopes: tuple[Floats, ...]
+    widths: Floats
+    # Each gene's `slope_errors`.
+    errors: Floats
+
+
+def _place(found: _Residual, spaces: list[Floats], controls: Mask | None, kept: Ints) -> _Placed:
     model, roots = found.model, found.root_precisions
-    k, used = model.factors.shape[1], roots > 0
+    k, p, used = len(kept), model.fixed.shape[1], roots > 0
     if (
         controls is not None
         and (count := (used := used & controls).sum()) < k * _CONTROLS_PER_FACTOR
@@ -297,23 +308,40 @@ def _along_design(
             "those given can be used. Give more, ask for fewer factors, or drop controls=."
         )
     scaled = np.nan_to_num(found.genes.coordinates) * roots[:, None]
-    effects, loadings = scaled[used, :-k], scaled[used, -k:]
+    effects, loadings = scaled[used, :p], scaled[used][:, p + kept]
     # Filled gaps lack their noise.
-    lacking = (model.both.T * found.gap_variances) @ model.factors
-    noise, shared = np.eye(k) - lacking[-k:], -lacking[:-k]
-    slopes = [
+    lacking = (model.both.T * found.gap_variances) @ model.factors[:, kept]
+    noise, shared = np.eye(k) - lacking[p + kept], -lacking[:p]
+    fits = [
         regress_on_loadings(effects @ space, loadings, noise, space.T @ shared, controls is None)
         for space in spaces
     ]
-    errors = slope_errors(scaled[:, -k:], loadings, noise, controls is None)
+    slopes, widths = zip(*fits, strict=True)
+    errors = slope_errors(scaled[:, p + kept], loadings, noise, controls is None)
     errors[roots == 0] = errors[roots > 0].mean()
-    return np.linalg.pinv(np.hstack(spaces).T, 1e-9) @ np.vstack(slopes), errors
+    return _Placed(kept, slopes, np.maximum(widths, 1), errors)
+
+
+def _without_responses(placed: _Placed, place: Callable[[Ints], _Placed]) -> _Placed:
+    """Leave out each factor that is only how strongly a sample shows an effect of the design.
+
+    Such a factor, a tumour's purity or a knock-down's depth, has the effects as its loadings, and
+    would take them all. It all but separates the groups, and most genes do not need it: without
+    it, the variance of their errors less than doubles. A batch that moves most genes stays.
+    """
+    shifts = np.max([np.square(slopes).sum(axis=0) for slopes in placed.slopes], axis=0)
+    is_separating = shifts / (1 + shifts) > _SEPARATING
+    for factor in placed.kept[is_separating][np.argsort(-shifts[is_separating])]:
+        fewer = place(placed.kept[placed.kept != factor])
+        if (fewer.widths < 2 * placed.widths).all():
+            return _without_responses(fewer, place)
+    return placed
 
 
 def _find(
     values: Observations[Floats], design: Design, k: int | None, controls: Mask | None
-) -> Design:
-    """The design with k hidden factors, or with as many as there are."""
+) -> tuple[Design, int]:
+    """The design with k hidden factors or as many as there are, and how many were responses."""
     if len(design.samples) > MAX_SAMPLES:
         raise ModstatError(
             f"Hidden factors take at most {MAX_SAMPLES:,} samples, and there are "
@@ -324,23 +352,38 @@ def _find(
         model = _plain_model(design, _sample_scales(values, design))
         _check_size(k, len(model.fixed) - model.fixed.shape[1], design)
         found = _residual_factors(values, model, k)
-        if not (k := found.model.factors.shape[1]):
-            return design
-        slopes, errors = _along_design(found, _tested_spaces(design, model), controls)
-        excess = held_out_excess(found.eigenvalues, found.vectors, k)
-    factors = (found.model.factors + model.fixed @ slopes) / model.scales[:, None]
+        if not (count := found.model.factors.shape[1]):
+            return design, 0
+        spaces = _tested_spaces(design, model)
+        place = partial(_place, found, spaces, controls)
+        placed = place(np.arange(count))
+        if k is None and controls is None:
+            placed = _without_responses(placed, place)
+        if not placed.kept.size:
+            return design, count
+        excess = held_out_excess(found.eigenvalues, found.vectors, count)
+    slopes = np.linalg.pinv(np.hstack(spaces).T, 1e-9) @ np.vstack(placed.slopes)
+    factors = (found.model.factors[:, placed.kept] + model.fixed @ slopes) / model.scales[:, None]
     if model.is_centred:
         factors -= factors.mean(axis=0)
     extremes = np.take_along_axis(factors, np.abs(factors).argmax(axis=0)[None], axis=0)
     factors *= np.sign(extremes) / factors.std(axis=0, ddof=1)
-    names = tuple(f"HF{number + 1}" for number in range(k))
-    return design.with_hidden(factors, Hidden(names, excess, errors, not model.is_centred))
+    contrasts = (span(model.fixed @ space * model.scales[:, None]) for space in spaces)
+    hidden = Hidden(
+        names=tuple(f"HF{number + 1}" for number in range(len(placed.kept))),
+        excess=excess,
+        widths=tuple(zip(contrasts, placed.widths, strict=True)),
+        widest=widest_null(found.eigenvalues[count:], int(np.count_nonzero(found.root_precisions))),
+        errors=placed.errors,
+        has_means=not model.is_centred,
+    )
+    return design.with_hidden(factors, hidden), count - len(placed.kept)
 
 
 def with_hidden_factors(
     cells: Observations[Floats], design: Design, count: HiddenCount, controls: Selector | None
 ) -> tuple[Design, tuple[str, ...]]:
-    """The design for `hidden=` and `controls=`, and the summary's line about them."""
+    """The design for `hidden=` and `controls=`, and the summary's lines about them."""
     if count is None:
         if controls is not None:
             raise ModstatError('controls= places the hidden factors. Add hidden="auto".')
@@ -355,8 +398,13 @@ def with_hidden_factors(
     chosen = None
     if controls is not None:
         chosen = np.isin(np.arange(cells.data.shape[0]), cells.data.gene_positions(controls))
-    found = _find(cells, design, None if count == "auto" else int(count), chosen)
-    if found.hidden is None:
-        return design, ("No hidden factor was found",)
+    found, responses = _find(cells, design, None if count == "auto" else int(count), chosen)
+    k = len(found.hidden.names) if found.hidden else 0
+    left_out = (
+        "A factor that all but separates the groups, and leaves most genes alone, was taken for "
+        f"the effect's own strength. If it is a batch, use hidden={k + responses}.",
+    ) * bool(responses)
+    if not k:
+        return design, ("No hidden factor was found", *left_out)
     placed = "all genes" if chosen is None else f"{chosen.sum():,} control genes"
-    return found, (f"Hidden factors: {len(found.hidden.names)}, placed by {placed}",)
+    return found, (f"Hidden factors: {k}, placed by {placed}", *left_out)

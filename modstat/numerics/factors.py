@@ -5,6 +5,7 @@ the residual space, largest first.
 """
 
 import numpy as np
+from scipy import special
 
 from modstat.arrays import Floats
 
@@ -22,6 +23,8 @@ _MAX_STEPS, _SETTLED = 50, 1e-3
 # Beside the factors, the directions that can take their place when a sample is held out.
 _RUNNERS_UP = 10
 _CHUNK = 256
+# The chance that a null comparison is wider than `widest_null` allows.
+_WIDER = 0.001
 
 
 def count_factors(eigenvalues: Floats, n_genes: int) -> int:
@@ -47,8 +50,10 @@ def _signal_inverse(products: Floats, noise: Floats, count: float) -> Floats:
 
 def regress_on_loadings(
     effects: Floats, loadings: Floats, noise: Floats, shared: Floats, robust: bool
-) -> Floats:
+) -> tuple[Floats, float]:
     """A in effects = loadings·Aᵀ + error, for most genes, when the loadings are noisy too.
+
+    With it comes the variance of those genes' errors, over what noise alone would give.
 
     `effects` is genes × m and `loadings` genes × k. `noise` is the covariance of a loading's
     error, and `shared` that with the effects' errors. A gene's weight is its error's normal
@@ -57,23 +62,38 @@ def regress_on_loadings(
     to the products by 1 + γ.
     """
     size, weights, power = effects.shape[1], np.ones(len(effects)), 0.0
-    slopes = np.zeros((size, loadings.shape[1]))
+    slopes, scale = np.zeros((size, loadings.shape[1])), 1.0
     for step in range(_MAX_STEPS):
         weighted, count = loadings.T * weights, weights.sum() / (1 + power)
-        before = slopes
+        before, scale_before = slopes, scale
         inverse = _signal_inverse(weighted @ loadings, noise, count)
         slopes = ((weighted @ effects).T - count * shared) @ inverse
-        if not robust or (step and np.abs(slopes - before).max() < _SETTLED):
-            break
         # Under the errors' covariance I + AAᵀ, which Woodbury's identity inverts.
         errors = effects - loadings @ slopes.T
         along = errors @ slopes
         inner = np.linalg.inv(np.eye(slopes.shape[1]) + slopes.T @ slopes)
         distances = np.vecdot(errors, errors) - np.vecdot(along @ inner, along)
-        scale = weights @ distances / (size * count) if step else np.median(distances) / size
+        if robust and not step:
+            scale = float(np.median(distances)) / size
+        else:
+            scale = float(weights @ distances) / (size * count)
+            moved = np.abs(slopes - before).max(initial=0)
+            if not robust or max(moved, abs(scale / scale_before - 1) / 10) < _SETTLED:
+                break
         power = _POWER / size
         weights = np.exp(-power / 2 * distances / max(scale, 1))
-    return slopes
+    return slopes, scale
+
+
+def widest_null(eigenvalues: Floats, n_genes: int) -> float:
+    """How far chance can raise the variance of a comparison's z-scores, given the d noise values.
+
+    Correlated genes count as ν independent ones, so that variance follows χ²ᵥ/ν (Efron 2007,
+    JASA 102:93). The eigenvalues show ν: as Wishart's, their relative variance is (d + 1)/ν.
+    What independent genes would give is no error of a test, and is taken off.
+    """
+    share = np.var(eigenvalues / eigenvalues.mean(), ddof=1) / (len(eigenvalues) + 1) - 1 / n_genes
+    return float(special.chdtri(1 / share, _WIDER) * share) if share > 0 else 1.0
 
 
 def slope_errors(loadings: Floats, used: Floats, noise: Floats, robust: bool) -> Floats:

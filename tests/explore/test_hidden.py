@@ -11,7 +11,7 @@ from scipy import linalg, stats
 
 import modstat as ms
 from benchmarks.simulations.hidden import study
-from modstat.numerics.factors import held_out_excess
+from modstat.numerics.factors import held_out_excess, widest_null
 
 
 def false_share_and_power(result, changed):
@@ -83,6 +83,60 @@ def test_without_a_factor_nothing_changes_however_strong_the_effect(rng, model, 
     ours, expected = (model(values, "~ group", samples=sheet, hidden=k) for k in ("auto", None))
     pd.testing.assert_frame_equal(ours.compare("group").table, expected.compare("group").table)
     assert "No hidden factor" in repr(ours)
+
+
+@pytest.mark.parametrize("model", [ms.lm, ms.voom, ms.glm])
+@pytest.mark.parametrize("k", [0, 2])
+def test_an_effect_whose_strength_varies_is_not_taken_for_a_factor(rng, model, k):
+    values, sheet, changed = study(rng, 40, 1, k, share=1 / 3, response=0.25, n_genes=1500)
+    values = values if model is ms.lm else counts_of(rng, values)
+    fit = model(values, "~ group", samples=sheet, hidden="auto")
+    truth = model(values, "~ " + " + ".join(sheet.columns), samples=sheet)
+    ours, best = (false_share_and_power(m.compare("group"), changed) for m in (fit, truth))
+    assert fit.design.hidden_factors().shape[1] == k
+    assert ours[0] < 0.07 and ours[1] > best[1] - 0.03
+    if not k:
+        assert "use hidden=1" in " ".join(fit.compare("group").notes)
+        assert model(values, "~ group", samples=sheet, hidden=1).design.columns[-1] == "HF1"
+
+
+def test_a_batch_that_separates_the_groups_stays_if_it_moves_most_genes(rng):
+    values, sheet, changed = study(rng, 24, 6, n_genes=2000)
+    result = ms.lm(values, "~ group", sheet, hidden="auto").compare("group")
+    assert "Hidden factors: 2" in repr(result) and "go with '1 - 0'" in repr(result)
+    assert (result.table["adj_p_value"][~changed] < 0.05).sum() < 5
+
+
+def test_a_modest_overlap_with_a_strong_factor_is_reported(rng):
+    values, sheet, _ = study(rng, 100, 1, loading=2, n_genes=500)
+    assert "go with '1 - 0'" in repr(ms.lm(values, "~ group", sheet, hidden=2).compare("group"))
+
+
+def test_the_widest_null_is_seldom_passed(rng):
+    """A million genes in 150 blocks that move as one; the first sample plays the comparison."""
+    passed = []
+    for _ in range(3000):
+        values = rng.normal(size=(21, 150)) * np.sqrt(np.arange(150) % 5 + 1)
+        eigenvalues = np.linalg.eigvalsh(values[1:] @ values[1:].T)
+        passed.append(values[0] @ values[0] / eigenvalues.mean() > widest_null(eigenvalues, 10**6))
+    assert 0 < np.mean(passed) < 0.005
+
+
+def test_a_split_that_chance_made_wide_keeps_its_error_rate():
+    """A random split of a real cohort, where the factors alone leave 14% of p-values under 5%."""
+    counts = ms.datasets.geuvadis().values[:4000]
+    samples = np.random.default_rng(0).permutation(counts.shape[1])[:16]
+    sheet = pd.DataFrame({"group": list("ab") * 8})
+    result = ms.voom(counts[:, samples], "~ group", samples=sheet, hidden="auto").compare("group")
+    assert (result.table["p_value"] < 0.05).mean() < 0.06
+    assert "raises the variances" in " ".join(result.notes)
+
+
+def test_effects_in_most_genes_are_not_taken_for_a_wide_null(rng):
+    values, sheet, _ = study(rng, 24, 0, k=8, loading=0.25, share=1, n_genes=2000)
+    fit = ms.lm(values, "~ group", sheet, hidden=2)
+    known = ms.lm(values, "~ group + HF1 + HF2", sheet.join(fit.design.hidden_factors()))
+    assert (fit.compare("group").table["se"] / known.compare("group").table["se"]).median() < 1.05
 
 
 def test_controls_serve_where_most_genes_change(rng):
@@ -159,7 +213,7 @@ def test_every_question_allows_for_the_estimation():
     ours = fit.compare("group", method="limma")
     table, plain = ours.table, known.contrast(weights, method="limma").table
     np.testing.assert_allclose(table["effect"], plain["effect"], atol=1e-12)
-    assert (table["se"] / plain["se"]).between(1.01, 1.2).all()
+    assert (table["se"] / plain["se"]).between(1.01, 1.25).all()
     np.testing.assert_allclose(table["statistic"], table["effect"] / table["se"])
     np.testing.assert_allclose(
         table["p_value"], 2 * stats.t.sf(abs(table["statistic"]), table["df"])
@@ -176,7 +230,7 @@ def test_every_question_allows_for_the_estimation():
     np.testing.assert_allclose(alone.table["p_value"], table["p_value"].iloc[7])
     labels = (data.samples["group"] == "AML").to_numpy(float)
     share = 1 - unexplained(labels, fit.design.hidden_factors())
-    assert f"go closely with 'AML - ALL' (R² = {share:.2f})" in " ".join(ours.notes)
+    assert f"go with 'AML - ALL' (R² = {share:.2f})" in " ".join(ours.notes)
     means = fit.predict({"group": ["ALL", "AML"]})
     np.testing.assert_allclose(means[1] - means[0], table["effect"], atol=1e-12)
     with pytest.raises(ms.ModstatError, match="about a mean"):

@@ -145,7 +145,7 @@ class _Names:
             return used.setdefault(":".join(part.strip("`") for part in parts), f"_{len(used)}_")
 
         # Names may hold any character, so the parser sees plain stand-ins.
-        plain = run.sub(placeholder, text)
+        plain = re.sub("[–−]", "-", run.sub(placeholder, text))  # As word processors type a minus.
         try:
             parsed = LinearConstraints.from_spec(plain, list(used.values()))
         except (FormulaicError, ArithmeticError, LookupError, RuntimeError, ValueError) as error:

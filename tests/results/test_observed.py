@@ -16,6 +16,7 @@ TESTS = {
     "paired_t": lambda data: ms.paired_t(data, "g", "b", "a", pairs="pair"),
     "lm": lambda data: ms.lm(data, "~ g + pair").compare("g", "b", "a"),
     "contrast": lambda data: ms.lm(data, "~ g + pair").contrast("b - a"),
+    "typeset contrast": lambda data: ms.lm(data, "~ g + pair").contrast("b – a"),
     "sam": lambda data: ms.sam(data, "g", "b", "a"),
 }
 

@@ -213,7 +213,8 @@ def test_every_question_allows_for_the_estimation():
     ours = fit.compare("group", method="limma")
     table, plain = ours.table, known.contrast(weights, method="limma").table
     np.testing.assert_allclose(table["effect"], plain["effect"], atol=1e-12)
-    assert (table["se"] / plain["se"]).between(1.01, 1.25).all()
+    ((_, width),) = fit.design.hidden.widths
+    assert np.square(table["se"] / plain["se"]).between(1.02, 1.1 * width).all()
     np.testing.assert_allclose(table["statistic"], table["effect"] / table["se"])
     np.testing.assert_allclose(
         table["p_value"], 2 * stats.t.sf(abs(table["statistic"]), table["df"])

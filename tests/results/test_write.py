@@ -21,6 +21,7 @@ READERS = {
     "out.parquet": lambda path: pd.read_parquet(path).reset_index(),
 }
 HOSTILE = ["=1+1", "{=1+1}", "@SUM(A1)", "-2+3", "<b>", "$x$", "http://x", "007", "-/-", "+"]
+HOSTILE += ["<r><t>x</t></r>"]
 
 
 def result_for(ids):
@@ -146,8 +147,7 @@ def test_any_text_survives_a_workbook(tmp_path_factory, texts):
     assert rows["text"].tolist() == texts
 
 
-def test_a_workbook_has_a_sheet_for_each_comparison(tmp_path, rng, monkeypatch):
-    monkeypatch.setattr(workbook, "_CELLS_AT_ONCE", 30)
+def test_a_workbook_has_a_sheet_for_each_comparison(tmp_path, rng):
     levels = [
         "A",
         "B/C",
@@ -161,7 +161,8 @@ def test_a_workbook_has_a_sheet_for_each_comparison(tmp_path, rng, monkeypatch):
     assert [name[:7] for name in book] == ["B C - A", "2 a ver", "3 a ver"]
     for name, table in zip(result.comparisons, book.values(), strict=True):
         assert set(table["comparison"]) == {name}
-        assert table["effect"].tolist() == result[name].table["effect"].tolist()
+        # XlsxWriter keeps 16 digits, and Excel 15.
+        np.testing.assert_allclose(table["effect"], result[name].table["effect"], rtol=1e-15)
 
 
 @given(st.lists(st.text() | st.sampled_from(["History", "a", "A", "2 a", "😀" * 20]), max_size=8))

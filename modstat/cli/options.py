@@ -23,6 +23,10 @@ def _or_word(number: Callable[[str], float]) -> Callable[[str], float | str]:
     return parse
 
 
+def _or_none(text: str) -> str | None:
+    return None if text.lower() == "none" else text
+
+
 class _Question(argparse.Action):
     """Keeps every question, in the order typed."""
 
@@ -105,7 +109,9 @@ _LINEAR: Options = {
     "correlation": {"type": _or_word(float), "metavar": "consensus|RHO", "help": "as in limma"},
     **_EVERY_MODEL,
 }
-_OFFSET: Options = {"offset": {"help": "the normalisation of counts, by default tmm"}}
+_OFFSET: Options = {
+    "offset": {"type": _or_none, "help": "tmm (the default), another method, none, or a column"}
+}
 METHODS: dict[str, Options] = {
     "lm": {
         "trend": {**SWITCH, "help": "let the prior follow the mean"},

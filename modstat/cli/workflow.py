@@ -19,9 +19,10 @@ from modstat.cli.options import FOR_COUNTS, LOGGING, METHODS, MODEL_OPTIONS, fla
 from modstat.data.blocks import sum_blocks
 from modstat.data.scale import LOG_CEILING
 from modstat.design.design import build_design
-from modstat.errors import check_proportion
+from modstat.errors import check_proportion, warn
 from modstat.genesets.members import as_mapping, naming_column
 from modstat.plot.values import values_behind
+from modstat.results.workbook import TooLargeForExcel
 from modstat.results.write import check_writable, write_table, write_workbook
 
 _LONGEST_NAME = 80
@@ -90,7 +91,9 @@ def _refuse(args: Namespace, names: Iterable[str], why: str) -> None:
 def _choose_model(data: ms.Dataset, args: Namespace) -> str:
     if args.values != "counts":
         return "lm"
-    if given(args, METHODS["voom"].keys() - METHODS["glm"].keys()):
+    if given(args, ["equal_var", *METHODS["voom"].keys() - METHODS["glm"].keys()]):
+        return "voom"
+    if "method" in args and args.method not in ms.GlmFit.methods:
         return "voom"
     design = build_design(data, args.formula, getattr(args, "missing_samples", "error"))
     return "voom" if design.random else "glm"
@@ -109,8 +112,8 @@ def _choose(data: ms.Dataset, args: Namespace) -> str:
         args.model = _choose_model(data, args)
     if (args.values == "counts") == (args.model == "lm"):
         raise ms.ModstatError(
-            f"--model {args.model} does not take {args.values} values, and these are taken for "
-            "such. Counts go with glm or voom, and the others with lm: see --values."
+            f"--model {args.model} does not take {args.values.replace('logged', 'logarithms')}. "
+            "Use glm or voom for counts and lm for the others, or correct --values."
         )
     _refuse(args, MODEL_OPTIONS.keys() - METHODS[args.model].keys(), f"the model {args.model}")
     if args.values == "counts":
@@ -138,7 +141,7 @@ def _steps(before: ms.Dataset, after: ms.Dataset, args: Namespace) -> Iterator[s
     if args.values == "counts":
         if args.filter:
             yield f"{after.shape[0]:,} of {before.shape[0]:,} genes had enough counts to be tested."
-        yield f"Library sizes: {getattr(args, 'offset', 'tmm')}."
+        yield f"Library sizes: {getattr(args, 'offset', 'tmm') or 'not used'}."
     else:
         method = getattr(args, "normalise", "none")
         yield f"Normalisation: {method.replace('ratio', 'the median of ratios')}."
@@ -255,7 +258,11 @@ def run(args: Namespace) -> None:
         tables += [(f"sets_{name}", result.to_frame()) for name, result in _file_names(sets)]
         for name, table in tables:
             write_table(table, draft / "tables" / f"{name}.tsv")
-        write_workbook(tables, draft / "results.xlsx")
+        try:
+            write_workbook(tables, draft / "results.xlsx")
+        except TooLargeForExcel as error:
+            cause = str(error).partition(" Write .csv")[0]
+            warn(f"This run wrote no results.xlsx, but tables/ has everything. {cause}")
         values = values_behind(results[0])
         assert values is not None
         write_table(values.data.to_frame(), draft / "normalised.tsv")

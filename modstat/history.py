@@ -18,7 +18,7 @@ import numpy as np
 Arguments = ParamSpec("Arguments")
 Returned = TypeVar("Returned")
 
-# A longer list is written as its argument's name.
+# A list of more items, counting those of inner lists, is written as its argument's name.
 _LONGEST_LIST = 50
 
 
@@ -41,6 +41,14 @@ class Step(NamedTuple):
 _calls: dict[int, tuple[tuple[Step, ...], Step, object]] = {}
 
 
+def _size(value: Any) -> int:
+    if type(value) not in (list, tuple, dict):
+        return 1
+    if len(value) > _LONGEST_LIST:
+        return len(value)
+    return sum(map(_size, value.values() if isinstance(value, dict) else value))
+
+
 def _literal(value: Any) -> str | None:
     """Python that gives `value`, or None if it takes more than a few words."""
     value = value.item() if isinstance(value, np.generic) else value
@@ -52,7 +60,7 @@ def _literal(value: Any) -> str | None:
         return repr(os.fspath(value))
     if isinstance(value, slice):
         return repr(value) if _literal((value.start, value.stop, value.step)) else None
-    if type(value) not in (list, tuple, dict) or len(value) > _LONGEST_LIST:
+    if type(value) not in (list, tuple, dict) or _size(value) > _LONGEST_LIST:
         return None
     is_dict = isinstance(value, dict)
     items = []

@@ -115,7 +115,7 @@ def test_the_manuals_examples(line, capsys):
         (f"sam {LOGGED} --level-case up", "--level-case 'up' is not known"),
         (f"sam {LOGGED} -o table.doc", "format of 'table.doc' is not known"),
         (f"sam {LOGGED} -o ./pheno.csv", "would overwrite the input"),
-        (f"lm {MODEL} --compare treatment", "--log2 .* modstat voom .* --no-check-scale"),
+        (f"lm {MODEL} --compare treatment", "--log2 .* modstat voom.* --no-check-scale"),
         (f"lm {LOGGED} --formula ~group --compare group CML", "'ALL', 'AML'"),
         (f"lm {LOGGED} --formula ~group --compare a b c d", "at most"),
         (f"lm {LOGGED} --formula ~group --interaction group", "two variables"),
@@ -326,3 +326,48 @@ def test_run_spares_its_input_and_keeps_names_inside_the_folder(capsys):
 def test_run_refuses_flags_that_would_do_nothing(flags, message, capsys):
     assert run(f"run {MODEL} --compare time {flags} -o out") == 1
     assert message in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("test", options.SET_TESTS)
+def test_run_takes_every_test_of_sets(test):
+    assert run(f"run {MODEL} --compare time --sets hallmarks.gmt --set-test {test} -o out") == 0
+    assert all("first" in path.read_text() for path in Path("out/tables").glob("sets_*"))
+    assert list(Path("out/figures").glob("sets_*"))
+
+
+def test_run_outlives_a_table_too_large_for_excel(monkeypatch, capsys):
+    monkeypatch.setattr("modstat.results.workbook.ROWS", 100)
+    assert run(f"run {MODEL} --compare time -o out") == 0
+    assert "wrote no results.xlsx" in capsys.readouterr().err
+    assert {path.name for path in Path("out").glob("*.*")} == {"report.html", "normalised.tsv"}
+
+
+@pytest.mark.parametrize(
+    ("line", "remedy"),
+    [
+        ("run cpm.csv {} --values counts", "--values intensities --pseudocount 1"),
+        ("run counts.tsv {} --values logged", "--values counts"),
+        ("run logs.csv {} --values intensities", "--values logged"),
+        ("glm cpm.csv {}", "modstat lm --log2 --pseudocount 1 --trend"),
+        ("glm few.csv {}", "--offset None"),
+    ],
+)
+def test_a_remedy_can_be_typed(line, remedy, capsys):
+    frame, asked = counts().to_frame(), "--samples design.csv --formula ~time --compare time -o "
+    (frame / frame.sum() * 1e6).to_csv("cpm.csv")
+    np.log2(frame + 1).to_csv("logs.csv")
+    frame[:5].to_csv("few.csv")
+    asked += "out" if line.startswith("run") else "out.csv"
+    assert run(line.format(asked)) == 1
+    message = capsys.readouterr().err
+    assert remedy in message
+    assert not re.search(r"ms\.|\w=", message)
+    command, matrix = line.split()[:2]
+    if remedy.startswith("modstat"):
+        _, command, remedy = remedy.split(" ", 2)
+    assert run(f"{command} {matrix} {asked} {remedy}") == 0
+
+
+def test_values_to_hold_are_worded_as_pairs(capsys):
+    assert run(f"lm {LOGGED} --formula ~group*age --compare group --within age") == 1
+    assert "as --at age=1 age=2," in capsys.readouterr().err

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -11,6 +11,7 @@ import pandas as pd
 from modstat.arrays import Floats, Ints
 from modstat.data.dataset import Dataset
 from modstat.errors import ModstatError, listing
+from modstat.history import recorded
 from modstat.models.decide import Adjustment, Mode, calls
 from modstat.results.comparison import Comparison
 from modstat.results.result import Result
@@ -37,6 +38,8 @@ class CellTypeResult(Result):
     results: Mapping[Hashable, Result]
     skipped: Mapping[Hashable, str]
     cell_type_of: Mapping[str, Hashable]
+    # Where each cell type's genes stand among all.
+    positions: Mapping[Hashable, Ints]
 
     def _label_columns(self) -> dict[str, Sequence[Hashable]]:
         cell_types = [self.cell_type_of[name] for name in self.comparisons]
@@ -60,6 +63,16 @@ class CellTypeResult(Result):
             return replace(one, results={})
         own = self.results[cell_type][name.removeprefix(f"{cell_type}: ")]
         return replace(one, results={cell_type: own})
+
+    @recorded("result")
+    def shrink(self, threshold: float = 0.0) -> Self:
+        """`Result.shrink` of each cell type's own result."""
+        if not self.results:
+            return super().shrink(threshold)
+        results = {cell_type: own.shrink(threshold) for cell_type, own in self.results.items()}
+        parts = _stacked(results, self.positions, self.skipped, len(self.genes))
+        kept = tuple(part for _, part in parts if part.name in self.comparisons)
+        return replace(self, parts=kept, results=results)
 
     def decide(
         self,
@@ -126,38 +139,51 @@ def _analysed(data: Dataset, analyse: Callable[[Dataset], Result]) -> tuple[Resu
     return result, positions.to_numpy()
 
 
+def _stacked(
+    results: Mapping[Hashable, Result],
+    positions: Mapping[Hashable, Ints],
+    skipped: Mapping[Hashable, str],
+    n_genes: int,
+) -> list[tuple[Hashable, Comparison]]:
+    """Each comparison among all genes, with its cell type."""
+    parts = [
+        (kind, _among_all_genes(part, f"{kind}: {part.name}", positions[kind], n_genes))
+        for kind, result in results.items()
+        for part in result.parts
+    ]
+    # The first sentence is the cause; the remedy stays in `skipped`.
+    return parts + [
+        (kind, _skipped(parts[0][1], f"{kind}: skipped", reason.split(". ")[0]))
+        for kind, reason in skipped.items()
+    ]
+
+
 def stack_cell_types(
     cell_types: Iterable[Hashable],
     data_of: Callable[[Hashable], Dataset],
     analyse: Callable[[Dataset], Result],
     genes: pd.DataFrame,
 ) -> CellTypeResult:
-    parts, results, cell_type_of, skipped = [], {}, {}, {}
+    results, positions, skipped = {}, {}, {}
     for cell_type in cell_types:
         try:
-            result, positions = _analysed(data_of(cell_type), analyse)
+            results[cell_type], positions[cell_type] = _analysed(data_of(cell_type), analyse)
         except ModstatError as error:
             skipped[cell_type] = str(error)
-            continue
-        results[cell_type] = result
-        for part in result.parts:
-            parts.append(_among_all_genes(part, f"{cell_type}: {part.name}", positions, len(genes)))
-            cell_type_of[parts[-1].name] = cell_type
-    if not parts:
+    if not results:
         cell_type, reason = next(iter(skipped.items()))
         raise ModstatError(f"No cell type could be analysed. For {cell_type!r}: {reason}")
-    for cell_type, reason in skipped.items():
-        # The first sentence is the cause; the remedy stays in `skipped`.
-        parts.append(_skipped(parts[0], f"{cell_type}: skipped", reason.split(". ")[0]))
-        cell_type_of[parts[-1].name] = cell_type
+    *_, result = results.values()
+    parts = _stacked(results, positions, skipped, len(genes))
     return CellTypeResult(
         method=result.method,
-        parts=tuple(parts),
+        parts=tuple(part for _, part in parts),
         genes=genes,
         n_samples=sum(own.n_samples for own in results.values()),
         # What holds for every cell type.
         notes=tuple(n for n in result.notes if all(n in own.notes for own in results.values())),
         results=results,
         skipped=skipped,
-        cell_type_of=cell_type_of,
+        cell_type_of={part.name: cell_type for cell_type, part in parts},
+        positions=positions,
     )

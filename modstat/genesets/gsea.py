@@ -207,7 +207,9 @@ def _scored(ids: pd.Index, values: Floats, name: str) -> Result:
     status = Status.first_of(len(values), {"no score": np.isnan(values)})
     # No score is preferred where a gene stands in several names.
     blank = np.zeros(len(values))
-    part = Comparison(name=name, status=status, mean=blank, statistic=values, p_value=blank)
+    part = Comparison(
+        name=name, kind="score", status=status, mean=blank, statistic=values, p_value=blank
+    )
     return Result(method="", parts=(part,), genes=pd.DataFrame(index=ids), n_samples=0)
 
 

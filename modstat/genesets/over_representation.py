@@ -133,7 +133,9 @@ def _list_as_result(ids: object, universe: object) -> Result:
         )
     p_value, blank = np.where(known.isin(wanted), 0.0, 1.0), np.zeros(len(tested))
     status = Status.first_of(len(tested), {})
-    part = Comparison(name="hits", status=status, mean=blank, statistic=blank, p_value=p_value)
+    part = Comparison(
+        name="hits", kind="score", status=status, mean=blank, statistic=blank, p_value=p_value
+    )
     return Result(method="", parts=(part,), genes=pd.DataFrame(index=tested), n_samples=0)
 
 

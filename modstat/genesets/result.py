@@ -42,6 +42,7 @@ class SetComparison(Comparison):
         t, df = fields["statistic"], fields["df"]
         return cls(
             name=tested.part.name,
+            kind="t",
             n_genes=sets.sizes,
             mean=tested.set_means(),
             direction=np.where(t >= 0, 1, -1),

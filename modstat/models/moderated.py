@@ -109,6 +109,7 @@ def t_comparison(
         p_value = partial(threshold_p_value, alternative=alternative)
         return Comparison(
             **shared,
+            kind="t",
             statistic=np.sign(t) * np.maximum(near, 0),
             p_value=map_genes(p_value, near, far, df),
             log_p_value=partial(p_value, near, far, df, log=True),

@@ -100,7 +100,9 @@ def top_sets(result: Result, top: int = 15, *, fdr: float = 0.05, ax: Axes | Non
     if len(questions) > 1:
         labels = [f"{a} ({b})" for a, b in zip(labels, table["comparison"], strict=True)]
     title = f"{result.method}: {questions.pop()}" if len(questions) == 1 else result.method
-    ax = style.labelled_axes(ax, "−log₁₀ p-value", "", title)
+    # The figure widens by what the names take.
+    width = 1 + max(map(len, labels), default=0) / 110
+    ax = style.labelled_axes(ax, "−log₁₀ p-value", "", title, scale=(width, 1))
     sizes = table["n_genes"].to_numpy()
     largest = sizes.max(initial=1)
 

@@ -47,7 +47,7 @@ def wrapped(text: object, width: int) -> str:
 
 
 def labelled_axes(
-    ax: Axes | None, x: object, y: object, title: object = "", *, scale: float = 1
+    ax: Axes | None, x: object, y: object, title: object = "", *, scale: float | Sequence[float] = 1
 ) -> Axes:
     """`ax`, or the Axes of a new figure of `scale` times the usual size, with literal labels."""
     from matplotlib.axes import Axes

@@ -11,6 +11,7 @@ from modstat.data.blocks import map_blocks
 from modstat.data.labels import Factor
 from modstat.errors import ModstatError, listing
 from modstat.genesets.result import SetComparison
+from modstat.models.fit import ModelResult
 from modstat.permutation.result import SamResult
 from modstat.plot.p_values import EVIDENCE, evidence, inflation
 from modstat.plot.variances import ROOT_SD, VarianceTrend, variance_trend
@@ -45,6 +46,17 @@ def in_words(part: Comparison, groups: Factor | None) -> str:
     if groups is not None:
         return f"Any difference among {listing(groups.levels)}. The test has no direction."
     return f"Any effect of {part.name}. The test has no direction."
+
+
+def _conditions(result: Result) -> Iterator[str]:
+    """What a hit must do beyond differing."""
+    if not isinstance(result, ModelResult):
+        return
+    if threshold := result.options.threshold:
+        unit = result.parts[0].unit or "effect"
+        yield f"A hit’s {unit} is shown to exceed {threshold:g} in size."
+    if side := {"greater": "rises", "less": "falls"}.get(result.options.alternative):
+        yield f"Only {side} were tested for."
 
 
 def counts(part: Comparison, fdr: float) -> dict[str, int | None]:
@@ -160,7 +172,7 @@ def comparison(result: Result, study: Study, fdr: float) -> dict[str, Any]:
     return {
         "name": part.name,
         "method": result.method,
-        "words": in_words(part, result.groups_of(0)),
+        "words": " ".join([in_words(part, result.groups_of(0)), *_conditions(result)]),
         "counts": counts(part, fdr),
         "columns": list(columns(result, rows)),
         "evidence": evidence(drawn)[rows].astype(np.float32),

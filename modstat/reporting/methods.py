@@ -18,7 +18,9 @@ def _sentence(text: str) -> str:
     return text if text.endswith((".", "!", "?")) else f"{text}."
 
 
-def _describe(result: Result, fdr: float) -> Iterator[str]:
+def _describe(results: Sequence[Result], fdr: float) -> Iterator[str]:
+    """Of one result, or of several questions to one model."""
+    result = results[0]
     rows = f"{len(result.genes):,} {result.row_name}s"
     if isinstance(result, ModelResult) and result.source:
         yield (
@@ -28,17 +30,18 @@ def _describe(result: Result, fdr: float) -> Iterator[str]:
     else:
         samples = "" if isinstance(result, SetResult) else f" in {result.n_samples:,} samples"
         yield f"The analysis covers {rows}{samples}."
-    if result.prior is not None:
-        yield f"Variances were moderated by empirical Bayes ({result.prior.describe()})."
+    for prior in (own.prior for own in results if own.prior is not None):
+        yield f"Variances were moderated by empirical Bayes ({prior.describe()})."
     tests: dict[tuple[str, str | None], list[str]] = {}
-    for part in result.parts:
-        tests.setdefault((part.test or result.method, part.reason), []).append(part.name)
+    for own in results:
+        for part in own.parts:
+            tests.setdefault((part.test or own.method, part.reason), []).append(part.name)
     for (test, reason), names in tests.items():
         asked = "; ".join(names) if len(names) < 7 else f"{len(names)} comparisons"
         yield _sentence(
             f"The test for {asked} was {test}" + (f", since {reason}" if reason else "")
         )
-    if any(part.is_shrunken for part in result.parts):
+    if any(part.is_shrunken for own in results for part in own.parts):
         yield "Effects were shrunken by empirical Bayes, which leaves the p-values as they were."
     if isinstance(result, SamResult):
         yield (
@@ -50,12 +53,18 @@ def _describe(result: Result, fdr: float) -> Iterator[str]:
             "P-values were adjusted within each comparison by the method of Benjamini and "
             f"Hochberg, and the false discovery rate controlled at {100 * fdr:g}%."
         )
-    yield from map(_sentence, result.notes)
+    yield from (_sentence(note) for own in results for note in own.notes)
 
 
 def paragraphs(results: Sequence[Result], steps: Sequence[str], fdr: float) -> list[str]:
-    """The steps taken, and a paragraph for each result."""
-    texts = [" ".join(map(_sentence, steps)), *(" ".join(_describe(r, fdr)) for r in results)]
+    """The steps taken, and a paragraph for each model, other test, or test of gene sets."""
+    together: dict[object, list[Result]] = {}
+    for result in results:
+        key: object = id(getattr(result, "source", None) or result)
+        key = (result.method, len(result.genes)) if isinstance(result, SetResult) else key
+        together.setdefault(key, []).append(result)
+    texts = [" ".join(map(_sentence, steps))]
+    texts += [" ".join(dict.fromkeys(_describe(own, fdr))) for own in together.values()]
     return list(dict.fromkeys(filter(None, texts)))
 
 

@@ -39,7 +39,7 @@ function filters() {
 
 function fillGeneTable() {
   const { comparison, study, subset } = state, passes = filters()[$("show").selectedIndex][1];
-  const taken = new Set(comparison.columns.map(({ name }) => name));
+  const taken = new Set([study.idName, ...comparison.columns.map(({ name }) => name)]);
   const annotation = study.annotation.map((column) => (taken.has(column.name) ? { ...column, name: `gene_${column.name}` } : column));
   const leading = annotation.filter(({ name }) => name === study.nameColumn);
   const ids = { name: study.idName, cells: study.ids };

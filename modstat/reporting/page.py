@@ -58,10 +58,8 @@ def _encoded(content: Mapping[str, Any]) -> dict[str, str]:
 
 
 def _by_cell_type(result: Result) -> list[Result]:
-    """The cell types' own results, which hold their data, unless the stack has changed since."""
+    """The cell types' own results, which hold their data, unless columns were added since."""
     if not isinstance(result, CellTypeResult) or result.added or not result.results:
-        return [result]
-    if result.parts[0].is_shrunken != next(iter(result.results.values())).parts[0].is_shrunken:
         return [result]
     found = []
     for cell_type, own in result.results.items():
@@ -73,22 +71,41 @@ def _by_cell_type(result: Result) -> list[Result]:
     return found
 
 
-def _test_sets(result: Result, sets: GeneSets) -> Result:
-    """Sets that list the genes' names rather than their ids are matched by those."""
-    by = naming_column(as_mapping(sets, result.genes.index), result.genes)
-    return camera(result, sets, by=by)
+def _test_sets(
+    results: Sequence[Result], sets: GeneSets, left_out: list[str]
+) -> list[tuple[Result, Result]]:
+    """By `camera`, of the results that it takes. Sets may list the genes' names or their ids."""
+    pairs, reasons = [], {}
+    for result in results:
+        try:
+            by = naming_column(as_mapping(sets, result.genes.index), result.genes)
+            pairs.append((camera(result, sets, by=by), result))
+        except ModstatError as error:
+            reasons[f"{listing(result.comparisons)} ({result.method})"] = error
+    if not pairs:
+        raise ModstatError(
+            f"The report could not test the sets with camera. {next(iter(reasons.values()))} "
+            "sets= also takes the result of any gene-set test."
+        )
+    left_out += [f"The gene sets could not be tested for {name}." for name in reasons]
+    return pairs
+
+
+def _about(tested: Result, name: str) -> list[str]:
+    """The comparisons of a gene-set result that are about the genes' comparison `name`."""
+    return [own for own in tested.comparisons if own in (name, f"{name}, up", f"{name}, down")]
 
 
 def _set_results(
-    sets: GeneSets | Result | Sequence[Result] | None, studies: Sequence[Study]
+    sets: GeneSets | Result | Sequence[Result] | None,
+    results: Sequence[Result],
+    left_out: list[str],
 ) -> list[tuple[Result, Result]]:
     """Each gene-set result, with a result whose comparisons it is about."""
-    owners = [(result, study) for study in studies for result in study.results]
     if sets is None:
         return []
     if isinstance(sets, str) or not isinstance(sets, Result | Sequence):
-        directed = [pair for pair in owners if pair[0].parts[0].effect is not None] or owners
-        return [(_test_sets(result, sets), result) for result, _ in directed]
+        return _test_sets(results, sets, left_out)
     given = list(sets) if isinstance(sets, Sequence) else [sets]
     pairs: list[tuple[Result, Result]] = []
     for tested in given:
@@ -97,9 +114,10 @@ def _set_results(
                 f"sets= takes gene sets, as ms.read_gmt gives them, or the result of a gene-set "
                 f"test such as ms.camera, not a {type(tested).__name__}."
             )
-        fitting = [r for r, _ in owners if set(r.comparisons) & set(tested.comparisons)]
-        if not fitting and len(owners) == len(owners[0][0].parts) == len(tested.parts) == 1:
-            fitting = [owners[0][0]]
+        fitting = [r for r in results if any(_about(tested, name) for name in r.comparisons)]
+        # A ranking or a list of genes has a name of its own.
+        if not fitting and len(results) == len(results[0].parts) == len(tested.parts) == 1:
+            fitting = [results[0]]
         if not fitting:
             raise ModstatError(
                 f"The gene sets were tested for {listing(tested.comparisons)}, which is not a "
@@ -110,11 +128,11 @@ def _set_results(
     return pairs
 
 
-def _sets_content(tested: Result, study: Study) -> dict[str, Any]:
-    """Of one comparison."""
-    rows = tested.strongest(MAX_SETS)
+def _sets_content(tested: Result, name: str, study: Study) -> dict[str, Any]:
+    """Of one comparison, which is about the genes' comparison `name`."""
+    rows, side = tested.strongest(MAX_SETS), tested.comparisons[0].removeprefix(name)
     content = {
-        "method": tested.method,
+        "method": tested.method + (side if side in (", up", ", down") else ""),
         "tested": int(tested.parts[0].status.ok.sum()),
         "names": texts(tested.genes.index[rows]),
         "columns": list(comparisons.columns(tested, rows)),
@@ -130,7 +148,7 @@ def _sets_content(tested: Result, study: Study) -> dict[str, Any]:
 
 
 def _overlap(results: Sequence[Result], studies: Sequence[Study], fdr: float) -> Any:
-    if not 1 < len(results) <= MAX_LISTS:
+    if not 1 < len(results) <= MAX_LISTS or len({r.row_name for r in results}) > 1:
         return None
     overlap = Overlap.of(results, fdr)
     patterns, sizes = overlap.largest(_INTERSECTIONS)
@@ -155,9 +173,10 @@ def _content(
                 singles.append(result[position])
                 entry = comparisons.comparison(singles[-1], study, fdr)
                 entry["sets"] = [
-                    _sets_content(tested[name if name in tested.comparisons else 0], study)
+                    _sets_content(tested[own], name, study)
                     for tested, owner in sets
-                    if owner is result and (name in tested.comparisons or len(result.parts) == 1)
+                    if owner is result
+                    for own in _about(tested, name) or tested.comparisons * (len(result.parts) == 1)
                 ]
                 links = {"study": place, "trend": len(trends) - 1, "by": study.column_of(result)}
                 entries.append(entry | links)
@@ -247,9 +266,9 @@ def report(
             "Pass some of them, as [result[name] for name in names]."
         )
     studies = studies_of(given, names)
-    tested = _set_results(sets, studies)
-    content = _content(studies, tested, fdr)
     left_out = [text for study in studies for text in study.left_out()]
+    tested = _set_results(sets, given, left_out)
+    content = _content(studies, tested, fdr)
     left_out += [t for s in content["studies"] if s["quality"] for t in s["quality"]["leftOut"]]
     for result in asked:
         skipped = result.skipped.items() if isinstance(result, CellTypeResult) else ()

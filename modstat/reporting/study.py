@@ -147,8 +147,8 @@ class Study:
         if self.values is None:
             method, rows = self.results[0].method, f"{self.results[0].row_name}s"
             yield (
-                f"The result ({method}) does not hold the values of its {rows}, so there are no "
-                "plots of samples." + " A result loses them when it is pickled." * (rows == "genes")
+                f"The result ({method}) does not hold the values of its {rows}, so it has no plots "
+                "of samples." + " No pickled result holds them." * (rows == "genes")
             )
             return
         if len(self._rows_with_values) < n_rows:

@@ -33,7 +33,7 @@ class Comparison:
     mean: Floats
     statistic: Floats
     p_value: Floats
-    kind: Kind = "t"
+    kind: Kind
     effect: Floats | None = None
     # What the effect measures, such as LOG2_FOLD_CHANGE. None is the data's own, unknown unit.
     unit: str | None = None

@@ -140,3 +140,18 @@ def test_datasets_and_results_become_anndata(cells, tmp_path):
         assert_array_equal(stored.X, data.values.T)
         table = stored.varm["d - a"] if stored.varm else stored.var
         assert_allclose(table["p_value"], result["d - a"].table["p_value"])
+
+
+def test_shrinking_reaches_each_cell_types_own_result(rng):
+    sheet = pd.DataFrame({"donor": np.repeat(list("uvwxyz"), 20), "type": ["B", "T"] * 60})
+    sheet["treated"] = np.where(sheet["donor"] < "x", "no", "yes")
+    sheet.loc[0, "type"] = "rare"
+    counts = rng.poisson(rng.uniform(2, 9, (200, 1)), (200, 120))
+    counts[:30, 60:] *= 2
+    summed = ms.pseudobulk(ms.Dataset(counts, sheet), "donor", "type")
+    result = summed.test_each(lambda data: ms.voom(data[20:], "~ treated").compare("treated"))
+    shrunken, expected = result.shrink(), result["T"].shrink().table["effect"]
+    assert shrunken.comparisons == result.comparisons
+    assert shrunken["T"].table["effect"].equals(expected)
+    for stack in (shrunken["T: yes - no"], result["T: yes - no"].shrink()):
+        assert stack.table["effect"].dropna().tolist() == expected.tolist()

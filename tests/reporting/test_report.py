@@ -145,3 +145,22 @@ def test_awkward_ids_and_columns(rng, tmp_path):
     data.samples["dose"] = pd.array([1, 2, None] * 2, "Int64")
     result = ms.welch_t(data, "treated").assign(when=pd.Timestamp(0), flag=True, size=np.inf)
     assert "True (3 samples) against False (3 samples)" in text_of(result, tmp_path, "summary")
+
+
+def test_sets_are_tested_where_camera_can(result, counts, tmp_path):
+    sets = {f"set{i}": list(result.genes.index[i : i + 30]) for i in range(3)}
+    welch = ms.welch_t(ms.log_cpm(counts), "batch")
+    assert "not be tested for 'y - x' (Welch t)" in text_of(
+        [result, welch], tmp_path, "left-out", sets
+    )
+    assert "ms.camera(result, sets" in text_of(result, tmp_path, "command", sets)
+    with pytest.raises(ms.ModstatError, match=r"over_representation.*also takes the result"):
+        ms.report(welch, tmp_path / "report.html", sets)
+    ms.report(welch, tmp_path / "report.html", ms.over_representation(welch, sets))
+
+
+def test_a_model_is_described_once_and_a_threshold_in_words(counts, tmp_path):
+    fit = ms.voom(counts, "~ group")
+    results = [fit.compare("group", "B", threshold=1), fit.test("group")]
+    assert text_of(results, tmp_path, "methods").count("A model with the design") == 1
+    assert text_of(results, tmp_path, "summary").count("shown to exceed 1 in size") == 1

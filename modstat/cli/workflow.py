@@ -165,7 +165,7 @@ def _test_sets(results: Sequence[ms.Result], args: Namespace) -> list[ms.Result]
 
 def _file_names(results: Iterable[ms.Result]) -> Iterator[tuple[str, ms.Result]]:
     """Each comparison, under a name that is safe and distinct on any file system."""
-    taken = set()
+    taken = set[str]()
     for result in results:
         for position, comparison in enumerate(result.comparisons):
             words = re.sub(r"[^\w+-]+", "_", comparison.replace(" - ", " vs ")).strip("_-")

@@ -220,12 +220,13 @@ def written_contrasts(
     design: Design, given: WrittenContrasts, joint: bool = False
 ) -> list[Hypothesis]:
     """One hypothesis for each contrast, or one for all."""
-    names, contrasts = [], []
+    names, texts, contrasts = [], [], []
     known, several = _Names(design), _several(given)
     check_how_many(len(several), _FEWER)
     for name, one in several:
         description, contrast = _single(known, one)
         names.append(description if name is None else str(name))
+        texts.append(description)
         contrasts.append(contrast)
     if not names:
         raise known.unknown("No contrast was given.")

@@ -36,6 +36,8 @@ class Hypothesis:
     group_sizes: Mapping[str, int] = field(default_factory=dict)
     # If it compares levels of one factor: that factor within the stratum, and those levels.
     compared: tuple[Factor, Sequence[Hashable]] | None = None
+    # If it was written out: as what, whatever name it was given.
+    written: str | None = None
 
     @property
     def groups(self) -> Factor | None:

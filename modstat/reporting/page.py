@@ -75,7 +75,7 @@ def _test_sets(
     results: Sequence[Result], sets: GeneSets, left_out: list[str]
 ) -> list[tuple[Result, Result]]:
     """By `camera`, of the results that it takes. Sets may list the genes' names or their ids."""
-    pairs, reasons = [], {}
+    pairs, reasons = list[tuple[Result, Result]](), {}
     for result in results:
         try:
             by = naming_column(as_mapping(sets, result.genes.index), result.genes)

@@ -164,3 +164,8 @@ def test_a_model_is_described_once_and_a_threshold_in_words(counts, tmp_path):
     results = [fit.compare("group", "B", threshold=1), fit.test("group")]
     assert text_of(results, tmp_path, "methods").count("A model with the design") == 1
     assert text_of(results, tmp_path, "summary").count("shown to exceed 1 in size") == 1
+
+
+def test_a_named_contrast_is_spelt_out(counts, tmp_path):
+    result = ms.voom(counts, "~ group").contrast({"treated": "(B + C)/2 - A"})
+    assert "The estimate of (B + C)/2 - A." in text_of(result, tmp_path, "summary")

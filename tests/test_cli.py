@@ -266,6 +266,17 @@ def test_run_logs_and_normalises_intensities(rng, capsys):
     np.testing.assert_allclose(table_in("out", "AML_vs_ALL")["p_value"], expected["p_value"])
 
 
+def test_run_takes_no_search_engines_values_for_counts_or_logs(capsys):
+    line = "run groups.tsv --samples design.csv --formula ~time --compare time -o out"
+    values = counts().to_frame().add_prefix("LFQ intensity ").rename_axis("Majority protein IDs")
+    (values % 9 / 3).to_csv("groups.tsv", sep="\t")
+    assert run(line) == 1
+    assert "unlogged ratios" in capsys.readouterr().err
+    values.to_csv("groups.tsv", sep="\t")
+    assert run(line) == 0
+    assert "taken for intensities" in capsys.readouterr().err
+
+
 @pytest.mark.parametrize(
     ("line", "said"),
     [

@@ -49,6 +49,11 @@ def _kind_of_values(data: ms.Dataset, tally: Ints) -> tuple[str, str]:
     missing, negative, zero, below_one, above_one, small, large, fractions = tally
     if data.length_matrix is not None:
         return "counts", "they come from a quantifier"
+    if {"decoy", "contaminant"} <= set(data.genes.columns) and not negative:
+        if large > small:
+            return "intensities", "they are large, and come from a proteomics search"
+        if fractions:
+            raise _ask("are small, as logs are, but also unlogged ratios", "intensities", "logged")
     if not large and not fractions:
         raise _ask("are small whole numbers, as low counts or rounded logs are", "counts", "logged")
     if not negative and not above_one:

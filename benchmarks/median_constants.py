@@ -1,4 +1,4 @@
-"""Fit the small-sample terms of `modstat.numerics.median_null` to simulated normal samples.
+"""Fit the small-sample terms of `modstat.numerics.rank_nulls` to simulated normal samples.
 
 Usage: python -m benchmarks.median_constants
 """
@@ -6,7 +6,7 @@ Usage: python -m benchmarks.median_constants
 import numpy as np
 from scipy import optimize, special
 
-from modstat.numerics.median_null import MAD_EFFICIENCY, MAD_TO_SD
+from modstat.numerics.rank_nulls import MAD_EFFICIENCY, MAD_TO_SD
 
 SIZES, DRAWS = np.r_[3:17, 20, 21, 30, 31], 400_000
 

@@ -20,8 +20,7 @@ from modstat.genesets.result import SetResult
 from modstat.groups.f_tests import oneway_f, variance_f
 from modstat.groups.moderated import moderated_t, squeeze_var
 from modstat.groups.rank_tests import kruskal, mann_whitney, signed_rank
-from modstat.groups.robust import robust_t
-from modstat.groups.t_tests import one_sample_t, paired_t, student_t, welch_t
+from modstat.groups.t_tests import one_sample_t, paired_t, robust_t, student_t, welch_t
 from modstat.io.read import read, read_gmt, read_samples
 from modstat.linear.fit import LinearFit
 from modstat.linear.lm import lm

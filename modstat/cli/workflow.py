@@ -21,7 +21,7 @@ from modstat.data.scale import LOG_CEILING
 from modstat.design.design import build_design
 from modstat.errors import check_proportion, warn
 from modstat.genesets.members import as_mapping, naming_column
-from modstat.plot.values import values_behind
+from modstat.plot.arguments import values_behind
 from modstat.results.workbook import TooLargeForExcel
 from modstat.results.write import check_writable, write_table, write_workbook
 

@@ -13,10 +13,9 @@ from typing import Any, TypeAlias, TypeVar
 import numpy as np
 import pandas as pd
 
-from modstat.arrays import Floats
+from modstat.arrays import Floats, Ints
 from modstat.data.cluster import derive_on_dask, is_on_dask, run_on_dask
 from modstat.data.dataset import Dataset
-from modstat.data.derived import DerivedSource
 from modstat.data.matrix import Matrix
 from modstat.data.runner import (
     InfiniteCellError,
@@ -30,7 +29,8 @@ from modstat.data.runner import (
     spans,
 )
 from modstat.data.sources import as_source
-from modstat.data.sources.base import Source
+from modstat.data.sources.base import Selection, Source, StoredSource, positions
+from modstat.data.sources.dense import ArraySource
 from modstat.data.threads import run_in_order
 from modstat.errors import ModstatError, listing
 
@@ -187,3 +187,44 @@ def map_genes(function: Callable[..., Summary], *per_gene: Floats | float) -> Su
     joined = Joined(length)
     run_in_order(task, spans(length, default_block_rows(1, scale=2)), joined)
     return joined.result
+
+
+# A matrix that is computed from another whenever it is read.
+
+
+def _rows_of(part: Part, rows: Ints) -> Part:
+    if isinstance(part, Matrix):
+        return part.select(rows)
+    return None if part is None else part[rows]
+
+
+class DerivedSource(StoredSource):
+    """The output of a pass that keeps each block's shape. The first part is a matrix."""
+
+    def __init__(self, work: Pass, parts: Sequence[Part]) -> None:
+        assert isinstance(parts[0], Matrix)
+        self.work, self.parts, self.parent = work, parts, parts[0]
+        self.shape = self.parent.shape
+
+    def chunk_length(self, axis: int) -> int:
+        if axis == 1:  # Any column takes whole rows to compute.
+            return self.shape[1]
+        source = self.parent.source
+        return source.chunk_length(self.parent.flipped) if isinstance(source, StoredSource) else 1
+
+    def bytes_per_cell(self) -> float:
+        source = self.parent.source
+        return 8 + (source.bytes_per_cell() if isinstance(source, StoredSource) else 0)
+
+    def notice_edits(self) -> None:
+        self.parent.source.notice_edits()
+
+    def load(self, rows: Selection, columns: Selection) -> Source:
+        chosen, transform = positions(rows, self.shape[0]), self.work.summarise
+        parts = [_rows_of(part, chosen) for part in self.parts]
+        narrowed = replace(
+            self.work,
+            summarise=lambda *blocks: transform(*blocks)[:, columns],
+            infinity_error=lambda row, *rest: self.work.infinity_error(chosen[row], *rest),
+        )
+        return ArraySource(narrowed.over(parts))

@@ -10,7 +10,7 @@ from modstat.data.matrix import Matrix
 from modstat.data.runner import LARGEST_SLAB_BYTES, Part, Pass, slab_of, spans
 from modstat.data.sources import as_source
 from modstat.data.sources.base import StoredSource, positions
-from modstat.data.sources.dask_array import DaskSource
+from modstat.data.sources.on_disk import DaskSource
 from modstat.data.threads import as_worker
 
 

@@ -13,7 +13,7 @@ from modstat.arrays import Floats, Ints, Mask
 from modstat.data.blocks import map_blocks, map_samples, sum_blocks
 from modstat.data.dataset import Alarm, Dataset
 from modstat.data.sources.sparse import SparseSource
-from modstat.data.sparse_sums import sparse_sums
+from modstat.data.sparse_genes import sparse_sums
 from modstat.errors import ModstatError, check_flags, listing
 
 PREVIEW_CELLS = 8_000

@@ -2,7 +2,9 @@
 
 import math
 import os
+import sys
 import threading
+import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -12,7 +14,6 @@ from itertools import islice, repeat
 from pathlib import Path
 from typing import Any, TypeVar
 
-from modstat.data.progress import progress
 from modstat.errors import ModstatError, check_count
 
 Item = TypeVar("Item")
@@ -189,3 +190,35 @@ def run_in_order(
             consume(item, part)
             if not nested:
                 report(done)
+
+
+# A progress bar that appears only on long work, and only where someone is watching.
+
+
+QUIET_SECONDS = 2.0
+
+
+def _is_watched() -> bool:
+    return "ipykernel" in sys.modules or (sys.stderr is not None and sys.stderr.isatty())
+
+
+@contextmanager
+def progress(total: int, label: str) -> Iterator[Callable[[int], None]]:
+    """Yield a function that takes the number of steps done so far."""
+    begun = time.monotonic()
+    bar: Any = None
+
+    def report(done: int) -> None:
+        nonlocal bar
+        if bar is not None:
+            bar.update(done - bar.n)
+        elif done < total and time.monotonic() - begun > QUIET_SECONDS and _is_watched():
+            from tqdm import tqdm
+
+            bar = tqdm(total=total, initial=done, desc=label, leave=False)
+
+    try:
+        yield report
+    finally:
+        if bar is not None:
+            bar.close()

@@ -3,13 +3,13 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, Literal, overload
+from typing import Any, Literal, NamedTuple, overload
 
 import numpy as np
 import pandas as pd
 
 from modstat.arrays import Floats
-from modstat.data.blocks import transform_blocks
+from modstat.data.blocks import map_blocks, transform_blocks
 from modstat.data.dataset import Dataset
 from modstat.data.intake import Prepared, as_dataset, in_kind
 from modstat.data.labels import Factor, complete_samples, sample_column, sample_numbers
@@ -29,14 +29,22 @@ from modstat.design.basis import span, unit_columns
 from modstat.design.design import build_design
 from modstat.design.parsing import MAX_COLUMNS
 from modstat.errors import ModstatError, check_choice, listing
-from modstat.explore.combat import Parts, combat
 from modstat.history import recorded
 from modstat.models.solver import Solver
+from modstat.numerics.rounding import is_rounding_noise
 
 BatchMethod = Literal["linear", "combat"]
 
 # Of vectors about 1 long: a length below this is rounding.
 _LOST = 1e-7
+
+
+class Split(NamedTuple):
+    """A block by least squares. `kept` is what stays: the grand mean and the effects to keep."""
+
+    kept: Floats
+    batch: Floats
+    residuals: Floats
 
 
 @dataclass(frozen=True, eq=False)
@@ -84,7 +92,7 @@ class Nuisance:
         shifts = self._effects(block) @ self.unwanted.T
         return np.subtract(block, shifts, out=shifts)
 
-    def split(self, n_batch_columns: int, block: Floats) -> Parts:
+    def split(self, n_batch_columns: int, block: Floats) -> Split:
         """The first columns of Z are a batch's. The effects of the others are dropped."""
         solver, effects, observed = self.solver, self._effects(block), ~np.isnan(block)
         centred = np.nan_to_num(block - np.fmin.reduce(block, axis=1, keepdims=True))
@@ -96,7 +104,7 @@ class Nuisance:
             coordinates[genes] = solver.coordinates(factor, centred[genes])
         residuals = np.where(observed, centred - solver.fitted(coordinates), np.nan)
         batch = effects[:, :n_batch_columns] @ self.unwanted[:, :n_batch_columns].T
-        return Parts(block - residuals - effects @ self.unwanted.T, batch, residuals)
+        return Split(block - residuals - effects @ self.unwanted.T, batch, residuals)
 
 
 def _columns(
@@ -293,3 +301,73 @@ def remove_batch(
     terms = [keep.strip(" ~") if isinstance(keep, str) else "group"]
     terms += [f"C({column.name})" for column in labels] + [str(column.name) for column in numbers]
     return in_kind(data, corrected, batch_formula="~ " + " + ".join(terms))
+
+
+# ComBat: each batch's shift and spread, shrunk across genes (Johnson, Li and Rabinovic 2007).
+
+
+_FEWEST_GENES = 10
+_MAX_STEPS, _SETTLED = 200, 1e-9
+
+
+class _Estimates(NamedTuple):
+    """Each gene's SD; then genes × batches, in units of it."""
+
+    sd: Floats
+    sizes: Floats
+    shifts: Floats
+    squares: Floats
+
+
+@dataclass(frozen=True, eq=False)
+class _Batches:
+    split: Callable[[Floats], Split]
+    factor: Factor
+
+    def estimates(self, block: Floats) -> _Estimates:
+        parts, seen = self.split(block), ~np.isnan(block)
+        members = np.eye(len(self.factor.levels))[self.factor.codes]
+        sizes, squares = seen @ members, np.square(np.nan_to_num(parts.residuals)) @ members
+        variance = squares.sum(axis=1) / sizes.sum(axis=1)
+        variance[is_rounding_noise(variance, np.fmax.reduce(np.abs(block), axis=1))] = np.nan
+        sd = np.sqrt(variance)[:, None]
+        shifts = np.where(seen, parts.batch, 0) @ members / sizes
+        return _Estimates(sd, sizes, shifts / sd, squares / sd**2)
+
+    def adjusted(self, block: Floats, shifts: Floats, spreads: Floats) -> Floats:
+        parts, codes = self.split(block), self.factor.codes
+        return parts.kept + (parts.batch + parts.residuals - shifts[:, codes]) / spreads[:, codes]
+
+
+def _posterior(found: _Estimates, batches: Factor) -> tuple[Floats, Floats]:
+    """Shifts are normal and variances inverse gamma, with the moments of all genes' estimates."""
+    sizes, shifts = found.sizes, found.shifts
+    variances = np.where(sizes > 1, found.squares / (sizes - 1), np.nan)
+    if (poor := np.count_nonzero(variances > 0, axis=0) < _FEWEST_GENES).any():
+        raise ModstatError(
+            f"ComBat needs {_FEWEST_GENES} genes that vary in every batch, and the batches "
+            f"{listing(np.array(batches.levels, dtype=object)[poor])} of {batches.name!r} have "
+            'too few samples or genes for that. Drop them, or use method="linear".'
+        )
+    centre, spread = np.nanmean(shifts, axis=0), np.nanvar(shifts, axis=0, ddof=1)
+    typical = np.nanmean(variances, axis=0)
+    # The prior's shape less 1, kept finite where all genes have the same variance.
+    firmness = 1 + typical**2 / (np.nanvar(variances, axis=0, ddof=1) + _SETTLED)
+    variances = np.broadcast_to(typical, shifts.shape)
+    for _ in range(_MAX_STEPS):
+        shrunk = centre + (shifts - centre) * sizes * spread / (sizes * spread + variances)
+        squares = found.squares + sizes * np.square(shifts - shrunk)
+        before, variances = variances, (firmness * typical + squares / 2) / (firmness + sizes / 2)
+        if np.nanmax(np.abs(variances / before - 1)) < _SETTLED:
+            break
+    return shrunk, variances
+
+
+def combat(data: Dataset, batches: Factor, split: Callable[[Floats], Split]) -> Dataset:
+    """A gene without residual variance has its shifts removed in full."""
+    work = _Batches(split, batches)
+    with np.errstate(all="ignore"):
+        found = map_blocks(work.estimates, data)
+        shifts, variances = _posterior(found, batches)
+    spreads = np.where(np.isnan(variances), np.inf, np.sqrt(variances))
+    return transform_blocks(work.adjusted, data, np.nan_to_num(shifts * found.sd), spreads)

@@ -17,7 +17,7 @@ from modstat.genesets.result import NO_GENES, SetComparison, SetResult, Tested, 
 from modstat.history import recorded
 from modstat.linear.fit import LinearFit
 from modstat.numerics.priors.variance import Prior
-from modstat.numerics.sphere import beta_tail, saddlepoint_tail
+from modstat.numerics.saddlepoint import beta_tail, saddlepoint_tail
 from modstat.results.result import Result
 from modstat.results.status import NO_VARIANCE, Status
 

@@ -8,20 +8,19 @@ import numpy as np
 from scipy import special
 
 from modstat.arrays import Alternative, Floats, Mask
-from modstat.data.sparse_entries import Entries
+from modstat.data.sparse_genes import Entries
 from modstat.data.types import Data, Labels, MissingSamples, Sheet
 from modstat.errors import ModstatError, check_choice, check_flags
-from modstat.groups.differences import against_value, within_pairs
-from modstat.groups.grouping import all_groups, status_of, two_groups
+from modstat.groups.grouping import against_value, all_groups, status_of, two_groups, within_pairs
 from modstat.groups.summaries import NO_VARIANCE, OK, Moments, RankSums, nonzero_entries
 from modstat.history import recorded
-from modstat.numerics.patterns import patterns
 from modstat.numerics.rank_nulls import (
     EXACT_BELOW,
     KRUSKAL_MAX_SAMPLES,
     is_kruskal_small,
     kruskal_null,
     mann_whitney_null,
+    patterns,
     signed_rank_null,
 )
 from modstat.numerics.tails import ALTERNATIVES, chi2_log_p_value, chi2_p_value, oriented, sides

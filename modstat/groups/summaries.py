@@ -13,10 +13,9 @@ import numpy as np
 from modstat.arrays import Floats, Ints, Mask
 from modstat.data.dataset import Dataset
 from modstat.data.matrix import as_block
-from modstat.data.sparse_entries import Entries, has_plain_entries, read_entries
-from modstat.data.sparse_sums import sparse_sums
+from modstat.data.sparse_genes import Entries, has_plain_entries, read_entries, sparse_sums
 from modstat.kernels.groups import group_moments, pack_nonzero, sum_ranks
-from modstat.numerics.ordering import LAST, sorted_with_order
+from modstat.numerics.ranks import LAST, sorted_with_order
 from modstat.numerics.rounding import is_rounding_noise
 from modstat.results import status
 

@@ -14,10 +14,9 @@ import pandas as pd
 import pyarrow as pa
 
 from modstat.errors import ModstatError, listing, warn
-from modstat.io.delimited import Delimited
+from modstat.io.delimited import Delimited, find_header
 from modstat.io.file import File, check_unpacked_size
 from modstat.io.formats import format_of, implied_header
-from modstat.io.header import find_header
 from modstat.io.table import Row, Table
 
 SEARCHED_ROWS = 1_000

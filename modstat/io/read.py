@@ -158,6 +158,6 @@ def read_gmt(path: FilePath) -> dict[str, list[str]]:
     >>> ms.read_gmt("sets.gmt")
     {'REPAIR': ['BRCA1', 'TP53']}
     """
-    from modstat.io.gsea import gene_sets
+    from modstat.io.gsea_files import gene_sets
 
     return gene_sets(File.load(path))

@@ -15,21 +15,27 @@ from modstat.data.ids import file_stem
 from modstat.data.intake import as_dataset
 from modstat.data.threads import run_in_order
 from modstat.errors import ModstatError, listing
-from modstat.io import geo, gsea, per_sample
+from modstat.io import geo, per_sample
 from modstat.io.annotation import load_annotation
-from modstat.io.columns import Roles, column_roles, declared_roles
-from modstat.io.doubts import check_not_long, doubtful_columns, refuse_columns
+from modstat.io.columns import (
+    Roles,
+    check_not_long,
+    column_roles,
+    declared_roles,
+    doubtful_columns,
+    refuse_columns,
+)
 from modstat.io.file import File
 from modstat.io.formats import MEASURED, Format, chosen_measure, format_of, position_of
 from modstat.io.genes import as_matrix, with_marks
+from modstat.io.gsea_files import is_cls, is_gct, read_cls, read_gct
 from modstat.io.load import load_table
 from modstat.io.long import pivot
 from modstat.io.names import name_key
 from modstat.io.numbers import table_numbers
-from modstat.io.responses import response_sheet, sam_table
-from modstat.io.sheet import SheetFile, best_naming, listed_in
+from modstat.io.per_sample import to_genes
+from modstat.io.sheet import SheetFile, best_naming, listed_in, response_sheet, sam_table
 from modstat.io.table import Table
-from modstat.io.transcripts import to_genes
 
 GivenSheet: TypeAlias = SheetFile | pd.DataFrame | None
 
@@ -63,8 +69,8 @@ class Reader:
     # The sample sheet
 
     def sheet(self, file: File, wanted: Collection[str] = ()) -> SheetFile | pd.DataFrame:
-        if file.is_text and gsea.is_cls(file):
-            return gsea.read_cls(file)
+        if file.is_text and is_cls(file):
+            return read_cls(file)
         if file.is_text and geo.is_geo(file):
             return SheetFile(geo.geo_sheet(file), self.level_case, ".", ids=0)
         return SheetFile(load_table(file, self.worksheet, wanted), self.level_case, self.decimal)
@@ -98,8 +104,8 @@ class Reader:
                 f"{file.name} describes a platform's probes, and has no values. Read the series "
                 "or DataSet, and pass this file to data.annotate."
             )
-        if file.is_text and gsea.is_gct(file):
-            table, first, facts = gsea.read_gct(file)
+        if file.is_text and is_gct(file):
+            table, first, facts = read_gct(file)
             described = facts and SheetFile(facts, self.level_case, ids=0).indexed()
             return self._described(table, list(range(first, len(table.names))), described)
         table = load_table(file, self.worksheet)

@@ -29,10 +29,9 @@ from modstat.models.gene import GeneDetails
 from modstat.models.moderated import Moderation, f_comparison, t_comparison, t_name
 from modstat.models.shape_tests import shape_f_comparison, shape_t_comparison
 from modstat.numerics import tails
-from modstat.numerics.log_odds import log_odds
 from modstat.numerics.priors.fit import fit_prior
 from modstat.numerics.priors.shape import ShapePosterior
-from modstat.numerics.priors.variance import Prior
+from modstat.numerics.priors.variance import Prior, log_odds
 from modstat.results import display, status
 from modstat.results.comparison import Comparison
 from modstat.results.status import Status

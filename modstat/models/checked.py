@@ -25,10 +25,11 @@ from modstat.models.moderated import Moderation, f_comparison, of_genes, t_compa
 from modstat.models.shape_tests import shape_f_comparison, shape_t_comparison
 from modstat.models.unequal_variances import TwoVariances
 from modstat.numerics.heavy_tails import tail_excess
-from modstat.numerics.priors.ratio import LEAST_DF, GroupSquares
 from modstat.numerics.priors.shape import (
     FEWEST_GENES,
     FITTED_GENES,
+    LEAST_DF,
+    GroupSquares,
     ShapePrior,
     evenly_ranked,
     fit_shape_prior,

@@ -29,8 +29,8 @@ from modstat.models.moderated import Moderation, check_test_options, of_genes
 from modstat.numerics.priors.variance import Prior
 from modstat.results import display
 from modstat.results.comparison import Comparison
-from modstat.results.observed import count_observed
 from modstat.results.result import Result
+from modstat.results.status import count_observed
 
 # The names of a model's tests, as a `Literal`.
 Method = TypeVar("Method", bound=str)

@@ -11,8 +11,7 @@ from modstat.arrays import Floats, Ints
 from modstat.data.blocks import map_genes
 from modstat.errors import ModstatError, check_choice
 from modstat.numerics import tails
-from modstat.numerics.log_odds import log_odds
-from modstat.numerics.priors.variance import Prior
+from modstat.numerics.priors.variance import Prior, log_odds
 from modstat.results.comparison import Comparison
 from modstat.results.status import Status
 

@@ -9,7 +9,7 @@ from scipy import special
 
 from modstat.arrays import Floats, Mask
 from modstat.models.influence import Influence
-from modstat.numerics.priors.ratio import LEAST_DF, GroupSquares
+from modstat.numerics.priors.shape import LEAST_DF, GroupSquares
 
 # About where a list at FDR 5% ends when a tenth of the genes change.
 LEVEL = 0.005

@@ -1,11 +1,11 @@
 """Adjusting p-values for the number of tests."""
 
 from collections.abc import Callable
+from functools import cache
 
 import numpy as np
 
 from modstat.arrays import Floats
-from modstat.numerics.null_share import null_share
 
 
 def _benjamini_hochberg(ascending: Floats) -> Floats:
@@ -49,3 +49,41 @@ def adjust_p_values(p: Floats, method: str = "bh") -> Floats:
     order = np.argsort(p)
     adjusted[order] = ADJUSTMENTS[method](p.take(order))
     return np.minimum(adjusted, 1, out=adjusted)
+
+
+# Storey's π₀: the share of tests whose null hypothesis holds.
+
+
+_THRESHOLDS = np.arange(1, 20) / 20
+_SPLINE_DF = 3
+# With fewer p-values past the last threshold, the spline's end is too noisy to keep the FDR.
+_MIN_TAIL_COUNT = 20
+
+
+@cache
+def _spline_end_weights() -> Floats:
+    """The last row of the cubic smoothing spline's hat matrix (Green and Silverman 1994, §2.3)."""
+    from scipy.optimize import brentq
+
+    inner = len(_THRESHOLDS) - 2
+    differences = np.diff(np.eye(inner + 2), 2, axis=0)
+    overlaps = 4 * np.eye(inner) + np.eye(inner, k=1) + np.eye(inner, k=-1)
+    roughness, basis = np.linalg.eigh(differences.T @ np.linalg.solve(overlaps, differences))
+    penalty = brentq(lambda weight: np.sum(1 / (1 + weight * roughness)) - _SPLINE_DF, 0, 1e6)
+    return basis @ (basis[-1] / (1 + penalty * roughness))
+
+
+def null_share(ascending: Floats) -> float:
+    """π₀ from sorted p-values: #{p ≥ λ}/(m(1 − λ)), smoothed over λ and read at 0.95.
+
+    Few p-values near 1 give way to λ = ½ with one added to the count, which keeps the FDR for
+    any number of independent tests.
+    """
+    count = len(ascending)
+    beyond = count - np.searchsorted(ascending, _THRESHOLDS)
+    if beyond[-1] >= _MIN_TAIL_COUNT:
+        smoothed = _spline_end_weights() @ (beyond / (count * (1 - _THRESHOLDS)))
+        # No estimate is believed that the last count alone contradicts.
+        if smoothed * count >= beyond[-1]:
+            return min(float(smoothed), 1.0)
+    return min(2 * (np.count_nonzero(ascending > 0.5) + 1) / max(count, 1), 1.0)

@@ -30,8 +30,7 @@ from modstat.permutation.samr import samr_fdr, samr_unchanged_share
 from modstat.permutation.scores import Centred, Ranks, Score
 from modstat.results import status
 from modstat.results.comparison import LOG2_FOLD_CHANGE, Comparison
-from modstat.results.observed import count_observed
-from modstat.results.status import Status
+from modstat.results.status import Status, count_observed
 
 Kind = Literal["one-class", "two-class", "paired", "multiclass", "quantitative", "survival"]
 Estimator = Literal["calibrated", "tusher", "samr"]

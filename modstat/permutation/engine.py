@@ -15,9 +15,8 @@ import numpy as np
 from modstat.arrays import Floats, Ints, Mask
 from modstat.data.blocks import map_blocks
 from modstat.data.dataset import Dataset
-from modstat.data.progress import progress
 from modstat.data.runner import default_block_rows, spans
-from modstat.data.threads import run_in_order, single_threaded_blas
+from modstat.data.threads import progress, run_in_order, single_threaded_blas
 from modstat.numerics.relabel import Relabellings, Scheme
 from modstat.permutation.scores import Linear, Score
 

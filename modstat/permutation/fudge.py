@@ -11,7 +11,7 @@ import numpy as np
 
 from modstat.arrays import Floats
 from modstat.errors import ModstatError
-from modstat.numerics.quantiles import row_medians
+from modstat.numerics.ranks import row_medians
 
 MIN_GENES_TO_TUNE = 500
 UNTUNED_QUANTILE = 0.05

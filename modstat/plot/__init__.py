@@ -1,16 +1,14 @@
 """Plots. Each takes an optional `ax` and returns the matplotlib Axes that it drew on."""
 
-from modstat.plot.associations import associations
 from modstat.plot.effects import mean_difference, volcano
 from modstat.plot.gene import gene, residuals
 from modstat.plot.gene_sets import running_score, top_sets
 from modstat.plot.heatmap import correlations, heatmap
 from modstat.plot.overlap import upset
 from modstat.plot.p_values import p_histogram, qq
-from modstat.plot.partition import variance_partition
 from modstat.plot.sam import sam, sam_fdr
-from modstat.plot.samples import distributions, library_sizes, missingness, pca
-from modstat.plot.variances import dispersion, mean_variance, shrinkage
+from modstat.plot.samples import associations, distributions, library_sizes, missingness, pca
+from modstat.plot.variances import dispersion, mean_variance, shrinkage, variance_partition
 
 __all__ = [
     "associations",

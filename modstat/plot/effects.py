@@ -11,9 +11,9 @@ from modstat.arrays import Floats
 from modstat.errors import ModstatError, check_proportion
 from modstat.permutation.result import SamResult
 from modstat.plot import style
-from modstat.plot.callouts import call_out
-from modstat.plot.choice import chosen_rows, gene_names, one_comparison
+from modstat.plot.arguments import chosen_rows, gene_names, one_comparison
 from modstat.plot.p_values import EVIDENCE, evidence
+from modstat.plot.style import call_out
 from modstat.results.comparison import Comparison
 from modstat.results.result import Result
 

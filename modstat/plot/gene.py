@@ -21,9 +21,17 @@ from modstat.generalised.fit import GlmFit
 from modstat.linear.fit import LinearFit
 from modstat.linear.voom import VoomFit
 from modstat.plot import style
-from modstat.plot.callouts import call_out
-from modstat.plot.choice import fit_behind, gene_names, named_rows
-from modstat.plot.grouping import colour_legend, colours_of, grouping, is_quantity, name_ticks
+from modstat.plot.arguments import (
+    colour_legend,
+    colours_of,
+    fit_behind,
+    gene_names,
+    grouping,
+    is_quantity,
+    name_ticks,
+    named_rows,
+)
+from modstat.plot.style import call_out
 from modstat.results.result import Result
 
 if TYPE_CHECKING:

@@ -11,7 +11,7 @@ from modstat.errors import ModstatError, check_count, check_proportion, listing
 from modstat.genesets.gsea import Enrichment
 from modstat.genesets.result import SetResult
 from modstat.plot import style
-from modstat.plot.choice import check_nameable, one_comparison
+from modstat.plot.arguments import check_nameable, one_comparison
 from modstat.results.result import Result
 
 if TYPE_CHECKING:

@@ -21,8 +21,16 @@ from modstat.explore.quality import Likeness
 from modstat.genesets.members import match
 from modstat.numerics.rounding import is_rounding_noise
 from modstat.plot import style
-from modstat.plot.choice import gene_names, named_rows
-from modstat.plot.grouping import colours_of, grouping, is_quantity, key, name_ticks, shades_of
+from modstat.plot.arguments import (
+    colours_of,
+    gene_names,
+    grouping,
+    is_quantity,
+    key,
+    name_ticks,
+    named_rows,
+    shades_of,
+)
 from modstat.results.result import Result
 
 if TYPE_CHECKING:

@@ -13,7 +13,7 @@ import pandas as pd
 from modstat.arrays import Ints, Mask
 from modstat.errors import ModstatError, check_count, check_proportion
 from modstat.plot import style
-from modstat.plot.choice import as_results
+from modstat.plot.arguments import as_results
 from modstat.results.result import Result
 
 if TYPE_CHECKING:

@@ -10,7 +10,7 @@ from scipy import special
 from modstat.arrays import Floats
 from modstat.errors import ModstatError, check_count
 from modstat.plot import style
-from modstat.plot.choice import one_comparison
+from modstat.plot.arguments import one_comparison
 from modstat.results.result import Result
 
 if TYPE_CHECKING:

@@ -16,12 +16,12 @@ from modstat.data.matrix import Matrix
 from modstat.data.runner import default_block_rows
 from modstat.data.scale import check_logged, looks_logged
 from modstat.data.sources import as_source
-from modstat.data.sparse_sums import sparse_sums
+from modstat.data.sparse_genes import sparse_sums
 from modstat.data.threads import run_in_order
 from modstat.data.types import Data, Labels, MissingSamples, Pandas, Sheet, Unlabelled
 from modstat.errors import listing
 from modstat.history import recorded
-from modstat.kernels.combine import group_means, median_polish, sum_columns
+from modstat.kernels.prepare import group_means, median_polish, sum_columns
 from modstat.prepare.counts import refuse_logged
 
 # How annotation files say that a probe has no gene. Affymetrix writes ---.

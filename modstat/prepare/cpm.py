@@ -14,9 +14,14 @@ from modstat.data.intake import Prepared, as_dataset, in_kind
 from modstat.data.types import Data, Pandas, Unlabelled
 from modstat.errors import ModstatError, check_choice
 from modstat.history import recorded
-from modstat.prepare.counts import MILLION, check_none_empty, survey_counts
+from modstat.prepare.counts import (
+    MILLION,
+    at_typical_lengths,
+    check_none_empty,
+    length_offsets,
+    survey_counts,
+)
 from modstat.prepare.factors import METHODS, Normalisation, scaling_factors
-from modstat.prepare.lengths import at_typical_lengths, length_offsets
 
 
 def _sizes(data: Dataset, normalise: Normalisation | None, check_scale: bool) -> Floats:

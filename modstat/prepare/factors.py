@@ -14,8 +14,8 @@ from modstat.data.intake import as_dataset
 from modstat.data.runner import spans
 from modstat.data.types import Data
 from modstat.errors import ModstatError, check_choice, listing
-from modstat.kernels.tmm import shares_and_ratios, trimmed_log_ratios
-from modstat.numerics.quantiles import row_medians, row_quantiles
+from modstat.kernels.prepare import shares_and_ratios, trimmed_log_ratios
+from modstat.numerics.ranks import row_medians, row_quantiles
 from modstat.prepare.counts import MIN_GENES, Libraries, light_block_genes, survey_counts
 
 Normalisation: TypeAlias = Literal["tmm", "upper_quartile", "median_ratio"]

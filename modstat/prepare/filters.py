@@ -17,7 +17,7 @@ from modstat.design.basis import span
 from modstat.design.design import build_design
 from modstat.errors import ModstatError, check_choice, check_count
 from modstat.history import recorded
-from modstat.kernels.count_sums import reaches
+from modstat.kernels.prepare import reaches
 from modstat.prepare.counts import check_none_empty, light_block_genes, survey_counts
 
 # Of a group's samples beyond this many, only a share need to reach the count.

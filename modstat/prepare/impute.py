@@ -17,7 +17,7 @@ from modstat.data.threads import single_threaded_blas
 from modstat.data.types import Data, Pandas, Unlabelled
 from modstat.errors import ModstatError, check_count, listing, warn
 from modstat.history import recorded
-from modstat.kernels.neighbours import borrow, keep_nearest
+from modstat.kernels.prepare import borrow, keep_nearest
 
 MAX_SAMPLE_MISSING = 0.8
 # A tile of distances stays in a core's own cache.

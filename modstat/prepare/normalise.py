@@ -22,10 +22,9 @@ from modstat.data.scale import check_logged
 from modstat.data.types import Data, Pandas, Selector, Unlabelled
 from modstat.errors import ModstatError, check_count, check_flags, listing
 from modstat.history import recorded
-from modstat.kernels.quantiles import add_quantiles, assign_quantiles
+from modstat.kernels.prepare import add_quantiles, assign_quantiles
 from modstat.numerics.lowess import lowess
-from modstat.numerics.ordering import LAST, sorted_with_order
-from modstat.numerics.quantiles import row_medians
+from modstat.numerics.ranks import LAST, row_medians, sorted_with_order
 from modstat.prepare.counts import MIN_GENES
 
 # With a smaller share of complete genes, the best observed stand in.

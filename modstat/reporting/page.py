@@ -19,7 +19,7 @@ from modstat.genesets.members import GeneSets, as_mapping, naming_column
 from modstat.genesets.result import SetResult
 from modstat.models.fit import ModelResult
 from modstat.plot import style
-from modstat.plot.choice import as_results
+from modstat.plot.arguments import as_results
 from modstat.plot.overlap import MAX_LISTS, Overlap, distinct_names
 from modstat.reporting import comparisons, methods
 from modstat.reporting.quality import quality

@@ -13,9 +13,7 @@ from modstat.data.blocks import map_blocks, sum_blocks
 from modstat.data.labels import Factor
 from modstat.errors import ModstatError, listing
 from modstat.models.fit import ModelResult
-from modstat.plot.choice import gene_names
-from modstat.plot.grouping import is_quantity
-from modstat.plot.values import Values, values_behind
+from modstat.plot.arguments import Values, gene_names, is_quantity, values_behind
 from modstat.results.result import Result
 
 # What a page holds, in all, and still opens in seconds.

@@ -10,8 +10,7 @@ import numpy as np
 from modstat.arrays import Floats
 from modstat.numerics import tails
 from modstat.numerics.multiplicity import adjust_p_values
-from modstat.results.observed import Observed
-from modstat.results.status import Status
+from modstat.results.status import Observed, Status
 
 # "d" is SAM's score, and "rank" a rank sum, which is not centred on 0.
 Kind = Literal["t", "z", "F", "chi-square", "rank", "d", "score"]

@@ -26,7 +26,7 @@ from modstat.data.blocks import map_blocks
 from modstat.data.intake import as_dataset
 from modstat.data.sources import dense, on_disk
 from modstat.data.sources import sparse as sparse_source
-from modstat.data.sparse_sums import sparse_sums
+from modstat.data.sparse_genes import sparse_sums
 
 SHEET = pd.DataFrame(
     {"group": list("ab" * 6), "subject": list("ppqqrrssttuu")}, [f"s{j}" for j in range(12)]

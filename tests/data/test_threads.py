@@ -15,7 +15,7 @@ import pytest
 from threadpoolctl import threadpool_info
 
 import modstat as ms
-from modstat.data import progress, threads
+from modstat.data import threads
 from modstat.data.blocks import sum_blocks
 from modstat.data.threads import run_in_order
 from modstat.jit import kernel
@@ -112,7 +112,7 @@ def test_only_long_work_shows_a_bar(quiet_seconds, is_shown, monkeypatch, set_th
     terminal = io.StringIO()
     terminal.isatty = lambda: True
     monkeypatch.setattr("sys.stderr", terminal)
-    monkeypatch.setattr(progress, "QUIET_SECONDS", quiet_seconds)
+    monkeypatch.setattr(threads, "QUIET_SECONDS", quiet_seconds)
     set_threads(1)
     run_in_order(lambda _: time.sleep(0.001), range(5), lambda *_: None, label="Counting")
     assert ("Counting" in terminal.getvalue()) == is_shown

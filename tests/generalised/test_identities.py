@@ -9,8 +9,8 @@ from pandas.testing import assert_frame_equal
 from scipy import optimize, special, stats
 
 import modstat as ms
+from modstat.generalised.residuals import LOG_MEANS, deviance_law, places_in_law
 from modstat.linear.voom import Curve
-from modstat.numerics.deviance_moments import LOG_MEANS, deviance_law, places_in_law
 from modstat.numerics.lowess import lowess
 
 seeds = st.integers(0, 10**6)

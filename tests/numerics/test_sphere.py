@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from modstat.numerics.sphere import beta_tail, saddlepoint_tail
+from modstat.numerics.saddlepoint import beta_tail, saddlepoint_tail
 
 
 @pytest.mark.parametrize(("size", "ones"), [(3, 1), (5, 1), (5, 3), (40, 1), (40, 10)])

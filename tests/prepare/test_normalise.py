@@ -6,7 +6,7 @@ from hypothesis.extra.numpy import arrays
 from scipy import stats
 
 import modstat as ms
-from modstat.numerics.quantiles import row_quantiles
+from modstat.numerics.ranks import row_quantiles
 from tests import reference
 
 CELLS = st.one_of(st.integers(-3, 3).map(float), st.floats(-20, 20), st.just(np.nan))

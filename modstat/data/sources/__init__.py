@@ -7,9 +7,8 @@ import numpy as np
 import pandas as pd
 
 from modstat.data.sources.base import Source, check_numeric_matrix
-from modstat.data.sources.dask_array import DaskSource
 from modstat.data.sources.dense import array_source, frame_source
-from modstat.data.sources.on_disk import BackedSparseSource, ChunkedSource
+from modstat.data.sources.on_disk import BackedSparseSource, ChunkedSource, DaskSource
 from modstat.data.sources.sparse import SparseSource
 
 _KINDS: tuple[tuple[str, tuple[str, ...], Any], ...] = (

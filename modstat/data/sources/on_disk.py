@@ -1,4 +1,4 @@
-"""Arrays on disk: Zarr, HDF5, and the sparse matrices of a backed AnnData."""
+"""Arrays that are read only when a block is asked for."""
 
 from typing import Any
 
@@ -9,6 +9,9 @@ from modstat.data.sources.base import EVERYTHING, Selection, Source, StoredSourc
 from modstat.data.sources.dense import ArraySource
 from modstat.data.sources.sparse import SparseSource
 from modstat.errors import ModstatError
+
+# Arrays on disk: Zarr, HDF5, and the sparse matrices of a backed AnnData.
+
 
 # The most that is read at once, beyond what is wanted, to pick scattered rows or columns.
 _PIECE_BYTES = 1 << 25
@@ -108,3 +111,24 @@ class BackedSparseSource(StoredSource):
         if (np.diff(order) < 0).any():
             joined = joined[np.argsort(order)]
         return SparseSource(joined.T if self.major else joined)
+
+
+# Dask arrays, whose chunks are only ever computed by the user's scheduler.
+
+
+def dense(chunk: Any) -> np.ndarray:
+    if isinstance(chunk, np.ma.MaskedArray):
+        return np.ma.filled(chunk.astype(np.float64), np.nan)
+    return chunk.toarray() if hasattr(chunk, "toarray") else np.asarray(chunk)
+
+
+class DaskSource(Source):
+    def __init__(self, array: Any) -> None:
+        self.array = array.copy().compute_chunk_sizes() if np.isnan(array.shape).any() else array
+        self.shape = self.array.shape
+
+    def subset(self, rows: Selection, columns: Selection) -> Any:
+        return self.array[rows][:, columns]
+
+    def take(self, rows: Selection, columns: Selection) -> np.ndarray:
+        return dense(self.subset(rows, columns).compute())

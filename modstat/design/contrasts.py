@@ -230,7 +230,13 @@ def written_contrasts(
         contrasts.append(contrast)
     if not names:
         raise known.unknown("No contrast was given.")
+    matrix = np.column_stack(contrasts)
     if joint:
-        return [Hypothesis.of(design, ", ".join(names), np.column_stack(contrasts), joint=True)]
-    each = zip(Hypothesis.each(design, names, np.column_stack(contrasts)), contrasts, strict=True)
-    return [replace(one, compared=known.pairs.get(contrast.tobytes())) for one, contrast in each]
+        whole = Hypothesis.of(design, ", ".join(names), matrix, joint=True)
+        return [replace(whole, written=", ".join(texts))]
+    return [
+        replace(one, compared=known.pairs.get(own.tobytes()), written=text)
+        for one, own, text in zip(
+            Hypothesis.each(design, names, matrix), contrasts, texts, strict=True
+        )
+    ]

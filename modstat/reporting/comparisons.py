@@ -8,7 +8,6 @@ import pandas as pd
 
 from modstat.arrays import Ints
 from modstat.data.blocks import map_blocks
-from modstat.data.labels import Factor
 from modstat.errors import ModstatError, listing
 from modstat.genesets.result import SetComparison
 from modstat.models.fit import ModelResult
@@ -31,8 +30,10 @@ def _samples(count: int) -> str:
     return f"{count:,} sample{'s' * (count != 1)}"
 
 
-def in_words(part: Comparison, groups: Factor | None) -> str:
+def _in_words(result: Result) -> str:
     """What was compared, and what the sign means."""
+    (part,), groups = result.parts, result.groups_of(0)
+    written = result.hypotheses[part.name].written if isinstance(result, ModelResult) else None
     if isinstance(part, SetComparison):
         return f"The gene sets of {part.name}."
     if groups is not None and len(groups.levels) == 2:
@@ -42,10 +43,10 @@ def in_words(part: Comparison, groups: Factor | None) -> str:
         text += f", at {stratum}." if stratum else "."
         return text if part.effect is None else f"{text} Up means higher in {level}."
     if part.effect is not None:
-        return f"The estimate of {part.name}. Up means that it is positive."
+        return f"The estimate of {written or part.name}. Up means that it is positive."
     if groups is not None:
         return f"Any difference among {listing(groups.levels)}. The test has no direction."
-    return f"Any effect of {part.name}. The test has no direction."
+    return f"Any effect of {written or part.name}. The test has no direction."
 
 
 def _conditions(result: Result) -> Iterator[str]:
@@ -172,7 +173,7 @@ def comparison(result: Result, study: Study, fdr: float) -> dict[str, Any]:
     return {
         "name": part.name,
         "method": result.method,
-        "words": " ".join([in_words(part, result.groups_of(0)), *_conditions(result)]),
+        "words": " ".join([_in_words(result), *_conditions(result)]),
         "counts": counts(part, fdr),
         "columns": list(columns(result, rows)),
         "evidence": evidence(drawn)[rows].astype(np.float32),

@@ -219,12 +219,18 @@ def _ranking_as_result(scores: object, by: Labels | None) -> Result:
         scores = scores.iloc[:, 0]
     if isinstance(scores, Mapping):
         scores = pd.Series(scores)
-    if not isinstance(scores, pd.Series) or scores.dtype.kind not in "fiu":
+    if not isinstance(scores, pd.Series):
         raise ModstatError(
             "ms.gsea takes the result of a comparison, or a Series of numbers by gene id, such as "
             f'table.set_index("gene")["score"], not a {type(scores).__name__}.'
         )
-    values = scores.to_numpy(np.float64, na_value=np.nan)
+    numbers = pd.to_numeric(scores, errors="coerce")
+    if (is_other := (numbers.isna() | (numbers.dtype.kind == "b")) & scores.notna()).any():
+        raise ModstatError(
+            f"ms.gsea takes a Series of numbers, and this holds {listing(scores[is_other], 3)}. "
+            "Correct those, or for a list of hits use ms.over_representation."
+        )
+    values = numbers.to_numpy(np.float64, na_value=np.nan)
     if np.isinf(values).any():
         raise ModstatError(
             f"The scores of {listing(scores.index[np.isinf(values)])} are infinite, as the log of "

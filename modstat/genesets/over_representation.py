@@ -108,7 +108,8 @@ def _test(fdr: float, bias: Numbers | None, tested: Tested) -> list[SetCompariso
 
 
 def _ids(given: object, argument: str) -> pd.Index:
-    if isinstance(given, str | bytes) or not isinstance(given, Collection) or np.ndim(given) > 1:
+    is_table = np.ndim(given) > 1  # type: ignore[arg-type]
+    if isinstance(given, str | bytes) or not isinstance(given, Collection) or is_table:
         raise ModstatError(f"{argument} must be a list of gene ids, not a {type(given).__name__}.")
     ids = pd.Index(list(given), dtype=object, tupleize_cols=False).dropna()
     if ids.inferred_type == "boolean":

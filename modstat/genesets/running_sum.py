@@ -143,7 +143,7 @@ class _UpperTail:
         places = (likely[:, None] < picks[:, None]).sum(axis=2)
         tilted = np.take_along_axis(chances, places[..., None], axis=1)
         # A little of the uniform law ends the redraws when a tilt favours too few genes.
-        return np.vstack([self.shares, 0.99 * np.vstack(tilted) + 0.01 * self.shares])
+        return np.vstack([self.shares, 0.99 * np.concatenate(tilted) + 0.01 * self.shares])
 
     def simulate(self, size: int) -> Floats:
         """The positive scores' quantiles at `_LOG_LEVELS`, and then their mean."""
@@ -172,12 +172,12 @@ class _UpperTail:
 
     def test(self, scores: Floats, sizes: Ints) -> tuple[Floats, Floats]:
         """ln P(a positive score is at least this), and the mean positive score."""
-        n_genes, (above, through) = self.edges[-1], self.ranking.ties
-        is_coarse = np.mean(through - above - 1) > _OFTEN_TIED * n_genes
+        n_genes, (starts, ends) = self.edges[-1], self.ranking.ties
+        is_coarse = np.mean(ends - starts - 1) > _OFTEN_TIED * n_genes
         ladder = np.union1d(_LADDER, _USUAL_SIZES) if is_coarse else _LADDER
         ladder = np.r_[ladder[ladder < n_genes - 1], n_genes - 1]
         at = np.interp(np.log(sizes), np.log(ladder), np.arange(len(ladder)))
-        below, above = np.floor(at).astype(int), np.ceil(at).astype(int)
+        below, above = np.floor(at).astype(np.int64), np.ceil(at).astype(np.int64)
         table = np.empty((len(ladder), len(_LOG_LEVELS) + 1))
         rungs = np.union1d(below, above)[::-1].tolist()
         run_in_order(

@@ -104,7 +104,7 @@ def test_a_ranking_of_two_values_has_the_hypergeometric_tail(n_top, size):
 
 def test_a_genes_scores_are_averaged_and_missing_ones_left_out(rng):
     scores, sets = falling(rng, 50), {"set": range(0, 20, 2)}
-    doubled = pd.concat([scores * 2, scores * 0, pd.Series({50: np.nan})])
+    doubled = pd.concat([scores * 2, scores * 0, pd.Series({50: np.nan})]).astype(object)
     pd.testing.assert_frame_equal(ms.gsea(doubled, sets).table, ms.gsea(scores, sets).table)
     assert "assumes that they are independent" in repr(ms.gsea(scores, sets))
 
@@ -113,7 +113,8 @@ def test_a_genes_scores_are_averaged_and_missing_ones_left_out(rng):
     ("scores", "message"),
     [
         (np.arange(5.0), "Series of numbers"),
-        (pd.Series(list("abc")), "Series of numbers"),
+        (pd.Series([1, "#NUM!", None, 2]), "holds '#NUM!'\\."),
+        (pd.Series([True, False]), "over_representation"),
         (pd.Series([1, np.inf, 2]), "infinite"),
         (pd.Series([1, 1, np.nan]), "all equal"),
     ],

@@ -16,7 +16,7 @@ from modstat.data.blocks import map_blocks, sum_blocks, transform_blocks
 from modstat.data.dataset import Dataset
 from modstat.data.runner import default_block_rows, spans
 from modstat.errors import ModstatError, listing
-from modstat.kernels.sam_scores import resample
+from modstat.kernels.sam import resample
 from modstat.permutation.scores import Batch, Fitted, Ranks, midranks, rank_variance
 from modstat.prepare.counts import MIN_GENES, survey_counts
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from modstat.arrays import Floats, Ints, Mask
 from modstat.data.runner import spans
-from modstat.kernels.sam_counts import add_rows, step_down, tally
+from modstat.kernels.sam import add_rows, step_down, tally
 from modstat.numerics.relabel import Relabellings
 from modstat.permutation.engine import ROUNDING, Engine, repeats
 

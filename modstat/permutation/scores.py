@@ -12,7 +12,7 @@ from typing import Any, ClassVar, NamedTuple
 import numpy as np
 
 from modstat.arrays import Floats, Ints, Mask
-from modstat.kernels import sam_scores as kernels
+from modstat.kernels import sam as kernels
 from modstat.models.solver import Cholesky, Solver
 from modstat.numerics.relabel import Flips, Rotations, Scheme, Shuffles
 from modstat.numerics.rounding import is_rounding_noise

@@ -6,7 +6,7 @@ import pytest
 from scipy import special, stats
 
 import modstat as ms
-from modstat.kernels.sam_scores import resample
+from modstat.kernels.sam import resample
 from tests import reference
 
 CASES = {

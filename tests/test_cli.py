@@ -266,6 +266,16 @@ def test_run_logs_and_normalises_intensities(rng, capsys):
     np.testing.assert_allclose(table_in("out", "AML_vs_ALL")["p_value"], expected["p_value"])
 
 
+@pytest.mark.parametrize("complete", [0, 1])
+def test_run_goes_on_without_a_pca(complete, capsys):
+    values = logged().to_frame()
+    rows = np.arange(len(values))[:, None]
+    values.mask((rows % 38 == np.arange(38)) & (rows >= complete)).to_csv("expr.csv")
+    assert run(f"run {LOGGED} --formula ~group --compare group -o out") == 0
+    assert "drew no PCA" in capsys.readouterr().err
+    assert Path("out/report.html").exists()
+
+
 def test_run_takes_no_search_engines_values_for_counts_or_logs(capsys):
     line = "run groups.tsv --samples design.csv --formula ~time --compare time -o out"
     values = counts().to_frame().add_prefix("LFQ intensity ").rename_axis("Majority protein IDs")

@@ -188,7 +188,14 @@ def _figures(
     groups = next((result.groups.name for result in results if result.groups), None)
     if min(values.shape) > 2:
         by = groups if groups in values.samples else None
-        yield "pca", partial(ms.plot.pca, ms.pca(values, 2, check_scale=False), by)
+        try:
+            pca = ms.pca(values, 2, check_scale=False)
+        except ms.ModstatError:
+            pca = None
+        if pca is None or pca.scores.shape[1] < 2:
+            warn("This run drew no PCA: too few genes vary and have a value in every sample.")
+        else:
+            yield "pca", partial(ms.plot.pca, pca, by)
     for name, result in _file_names(results):
         if result.parts[0].effect is None:
             yield f"p_values_{name}", partial(ms.plot.p_histogram, result)

@@ -9,7 +9,7 @@ import numpy as np
 from modstat.arrays import Alternative, Floats, Ints
 from modstat.data.types import Data, Labels, MissingSamples, Sheet
 from modstat.errors import check_choice, check_flags
-from modstat.groups.grouping import all_groups, status_of, two_groups
+from modstat.groups.grouping import all_groups, two_groups
 from modstat.groups.summaries import Moments
 from modstat.history import recorded
 from modstat.numerics.tails import (
@@ -89,7 +89,7 @@ def oneway_f(
     ((factor, (f, df, problems, mean, p_value)),) = grouping.run(test)
     comparison = Comparison.of_f(
         name=factor.name,
-        status=status_of(problems, factor),
+        status=grouping.status(problems, factor),
         mean=mean,
         statistic=f,
         df=df,
@@ -171,7 +171,7 @@ def variance_f(
     parts = [
         Comparison(
             name=factor.direction("/"),
-            status=status_of(problems, factor),
+            status=grouping.status(problems, factor),
             mean=mean,
             kind="F",
             statistic=ratio,

@@ -28,10 +28,10 @@ from modstat.groups.summaries import (
     nonzero_entries,
 )
 from modstat.numerics.rounding import RELATIVE_NOISE, is_rounding_noise
-from modstat.results import display, status
+from modstat.results import display
 from modstat.results.comparison import LOG2_FOLD_CHANGE, Comparison
 from modstat.results.result import Result
-from modstat.results.status import Status, count_observed
+from modstat.results.status import Status, absent_in, count_observed, name_absences
 
 # As a reference, it stands for all other groups, unless one of them has this name.
 REST = "rest"
@@ -58,10 +58,6 @@ def _parts(moments: Moments, ranks: RankSums | None = None) -> tuple[Floats, ...
 def _against_rest(factor: Factor, code: int) -> Factor:
     codes = np.where(factor.codes < 0, -1, factor.codes == code).astype(np.int8)
     return Factor(factor.name, (REST, factor.levels[code]), codes)
-
-
-def status_of(problems: Ints, factor: Factor) -> Status:
-    return Status.of_codes(problems, (*PROBLEMS, *map(status.absent_in, factor.levels)))
 
 
 @dataclass(eq=False)
@@ -116,6 +112,11 @@ class Grouping:
                 return [(self.factor, test(moments, *ranks))]
             found = map(test, moments.against_rest(), *(part.against_rest() for part in ranks))
             return list(zip(self.compared, found, strict=True))
+
+    def status(self, problems: Ints, factor: Factor) -> Status:
+        """From the codes of `Moments.problems`, for one of the `compared`."""
+        states = Status.of_codes(problems, (*PROBLEMS, *map(absent_in, factor.levels)))
+        return name_absences(states, self.data, factor)
 
     def require_samples(self, fewest: int, test: str, instead: str) -> None:
         """Among many groups, a small one gets a status and does not hold up the others."""

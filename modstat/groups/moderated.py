@@ -14,7 +14,7 @@ from modstat.data.labels import gene_numbers
 from modstat.data.threads import single_threaded_blas
 from modstat.data.types import Data, Labels, MissingSamples, Numbers, Sheet
 from modstat.errors import ModstatError, check_choice, check_flags, listing
-from modstat.groups.grouping import status_of, two_groups
+from modstat.groups.grouping import two_groups
 from modstat.groups.summaries import NO_VARIANCE, OK, TOO_FEW, Layout, Moments
 from modstat.history import recorded
 from modstat.models.checked import LinearMethod, PooledTest, checked_comparison
@@ -111,7 +111,7 @@ def moderated_t(
     test = PooledTest(
         name=factor.direction(),
         mean=mean,
-        status=status_of(problems, factor),
+        status=grouping.status(problems, factor),
         effects=effect[:, None],
         unscaled_variances=unscaled,
         variances=variances,

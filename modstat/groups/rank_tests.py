@@ -11,7 +11,7 @@ from modstat.arrays import Alternative, Floats, Mask
 from modstat.data.sparse_genes import Entries
 from modstat.data.types import Data, Labels, MissingSamples, Sheet
 from modstat.errors import ModstatError, check_choice, check_flags
-from modstat.groups.grouping import against_value, all_groups, status_of, two_groups, within_pairs
+from modstat.groups.grouping import against_value, all_groups, two_groups, within_pairs
 from modstat.groups.summaries import NO_VARIANCE, OK, Moments, RankSums, nonzero_entries
 from modstat.history import recorded
 from modstat.numerics.rank_nulls import (
@@ -110,7 +110,7 @@ def mann_whitney(
     parts = [
         Comparison(
             name=factor.direction(),
-            status=status_of(problems, factor),
+            status=grouping.status(problems, factor),
             mean=mean,
             effect=effect,
             kind="rank",
@@ -205,7 +205,7 @@ def signed_rank(
     centred, may_be_exact = v - n * (n + 1) / 4, untied & bool(exact)
     comparison = Comparison(
         name=source.name,
-        status=status_of(problems, source.grouping.factor),
+        status=source.grouping.status(problems, source.grouping.factor),
         mean=mean,
         effect=effect,
         kind="rank",
@@ -276,7 +276,7 @@ def kruskal(
     df = grouping.layout.n_groups - 1.0
     comparison = Comparison(
         name=factor.name,
-        status=status_of(problems, factor),
+        status=grouping.status(problems, factor),
         mean=mean,
         kind="chi-square",
         statistic=h,

@@ -17,7 +17,6 @@ from modstat.groups.grouping import (
     Differencing,
     Grouping,
     against_value,
-    status_of,
     two_groups,
     within_pairs,
 )
@@ -69,11 +68,13 @@ def _tested(estimate: Callable[[Any], _Estimate], alternative: str, given: Any) 
     return *found, t, t_p_value(t, found.df, alternative)
 
 
-def _comparison(name: str, groups: Factor, found: tuple[Any, ...], alternative: str) -> Comparison:
+def _comparison(
+    name: str, grouping: Grouping, groups: Factor, found: tuple[Any, ...], alternative: str
+) -> Comparison:
     effect, se, df, mean, problems, t, p_value = found
     return Comparison.of_t(
         name=name,
-        status=status_of(problems, groups),
+        status=grouping.status(problems, groups),
         mean=mean,
         effect=effect,
         se=se,
@@ -89,7 +90,7 @@ def _two_group_test(
 ) -> Result:
     check_choice("alternative", alternative, ALTERNATIVES)
     parts = [
-        _comparison(groups.direction(), groups, found, alternative)
+        _comparison(groups.direction(), grouping, groups, found, alternative)
         for groups, found in grouping.run(partial(_tested, estimate, alternative))
     ]
     return grouping.result(method, parts, alternative)
@@ -99,7 +100,7 @@ def _difference_test(method: str, differencing: Differencing, alternative: str) 
     check_choice("alternative", alternative, ALTERNATIVES)
     grouping, estimate = differencing.grouping, partial(_mean_difference, differencing.of)
     found = grouping.map(partial(_tested, estimate, alternative))
-    part = _comparison(differencing.name, grouping.factor, found, alternative)
+    part = _comparison(differencing.name, grouping, grouping.factor, found, alternative)
     return grouping.result(method, [part], alternative)
 
 
@@ -333,7 +334,7 @@ def robust_t(
             median_variances.T @ np.array([np.exp(grid), np.ones_like(grid)]),
             posterior,
             mean=mean,
-            status=status_of(problems, grouping.factor),
+            status=grouping.status(problems, grouping.factor),
             alternative=alternative,
         )
         comparison = replace(comparison, effect=effect, se=se, statistic=effect / se)

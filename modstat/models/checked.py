@@ -130,7 +130,7 @@ class PooledTest:
             part = shape_f_comparison(
                 self.name, explained, len(shares), posterior, mean=self.mean, status=self.status
             )
-        return replace(part, status=self.status.adding(status.TOO_FEW, np.isnan(part.p_value)))
+        return replace(part, status=self.status.also(status.TOO_FEW, np.isnan(part.p_value)))
 
 
 def _union(first: Comparison, second: Comparison, level: float) -> tuple[Floats, Floats]:

@@ -17,7 +17,6 @@ from modstat.models.solver import Solver
 from modstat.results.status import ALL_MISSING, absent_in
 
 NOT_ESTIMABLE = "not estimable"
-_MOST_NAMED = 3
 
 
 def found_among(genes: Ints, listed: Ints) -> tuple[Ints, Ints]:
@@ -41,9 +40,7 @@ def _absence(groups: Iterable[tuple[str, Mask]]) -> str:
     for label, members in groups:
         if not (members & covered).any():
             labels, covered = [*labels, label], covered | members
-    return absent_in(
-        " and ".join(labels) if len(labels) <= _MOST_NAMED else f"{len(labels)} groups"
-    )
+    return absent_in(*labels)
 
 
 @dataclass(frozen=True, eq=False)

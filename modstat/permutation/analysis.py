@@ -30,7 +30,7 @@ from modstat.permutation.samr import samr_fdr, samr_unchanged_share
 from modstat.permutation.scores import Centred, Ranks, Score
 from modstat.results import status
 from modstat.results.comparison import LOG2_FOLD_CHANGE, Comparison
-from modstat.results.status import Status, count_observed
+from modstat.results.status import Status, count_observed, name_absences
 
 Kind = Literal["one-class", "two-class", "paired", "multiclass", "quantitative", "survival"]
 Estimator = Literal["calibrated", "tusher", "samr"]
@@ -133,7 +133,7 @@ def sam(
     (436, 132)
     """
     check_choice("estimator", estimator, get_args(Estimator))
-    data = as_dataset(data, samples, layer, missing_samples)
+    data = whole = as_dataset(data, samples, layer, missing_samples)
     request = Request(groups, level, reference, pairs, event, blocks)
     response = read_response(data, request, kind, adjust_for, missing_samples)
     min_effect = _min_effect(min_fold_change, response)
@@ -154,6 +154,10 @@ def sam(
     if plan.measure is not plan.score:
         measured = _observe(data, response, plan.measure)
     states, chosen_s0 = _testable(observed, response, rule)
+    if response.groups:
+        codes = np.full(whole.shape[1], -1)
+        codes[response.samples] = response.groups.codes
+        states = name_absences(states, whole, replace(response.groups, codes=codes))
     tested = np.flatnonzero(states.ok)
     scores = observed.r[tested] / (observed.s[tested] + chosen_s0)
     scorer = Scorer(scored, plan.score, observed.terms).take(tested)

@@ -1,4 +1,4 @@
-"""Why a gene has no test."""
+"""Why a gene has no test, and in how many samples it was seen."""
 
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
@@ -19,10 +19,13 @@ CONSTANT = "constant"
 TOO_FEW = "too few values"
 NO_VARIANCE = "no residual variance"
 NOT_CONVERGED = "not converged"
+_MOST_NAMED = 3
 
 
-def absent_in(group: Hashable) -> str:
-    return f"absent in {group}"
+def absent_in(*groups: Hashable) -> str:
+    if len(groups) > _MOST_NAMED:
+        return f"absent in {len(groups)} groups"
+    return "absent in " + " and ".join(map(str, groups))
 
 
 @lru_cache(maxsize=64)
@@ -60,12 +63,7 @@ class Status:
     def also(self, reason: str, holds: Mask) -> "Status":
         """Give `reason` to those of the genes where it `holds` that were ok."""
         labels = tuple(dict.fromkeys([*self.labels, reason]))
-        return self.of_codes(np.where(self.ok & holds, labels.index(reason), self.codes), labels)
-
-    def adding(self, label: str, genes: Mask) -> "Status":
-        """With one more reason, for those of the `genes` that have none yet."""
-        labels = tuple(dict.fromkeys([*self.labels, label]))
-        codes = np.where(self.ok & genes, labels.index(label), self.codes.astype(np.intp))
+        codes = np.where(self.ok & holds, labels.index(reason), self.codes.astype(np.intp))
         return self.of_codes(codes, labels)
 
     @property
@@ -112,6 +110,29 @@ class Observed:
 
 def _count(members: np.ndarray, block: Floats) -> Ints:
     return (~np.isnan(block) @ members).astype(np.int32)
+
+
+def name_absences(states: Status, data: Dataset, groups: Factor) -> Status:
+    """Name every group that a gene is absent in, and keep "all missing" for those seen nowhere.
+
+    A test notes only the first such group, and knows only its own samples.
+    """
+    vague = [ALL_MISSING] if groups.codes.min() < 0 else []
+    vague += map(absent_in, groups.levels if len(groups.levels) > 2 else ())
+    if not (found := [code for code, label in enumerate(states.labels) if label in vague]):
+        return states
+    genes = np.flatnonzero(np.isin(states.codes, found))
+    members = groups.codes[:, None] == np.arange(-1, len(groups.levels))
+    counts = map_blocks(partial(_count, members.astype(np.float32)), data.view(genes=genes))
+    patterns, pattern_of = np.unique(counts == 0, axis=0, return_inverse=True)
+    named = [
+        ALL_MISSING if absent.all() else absent_in(*compress(groups.levels, absent[1:]))
+        for absent in patterns
+    ]
+    places = {label: code for code, label in enumerate(dict.fromkeys([*states.labels, *named]))}
+    codes = states.codes.astype(np.intp)
+    codes[genes] = np.array([places[label] for label in named])[pattern_of.ravel()]
+    return Status.of_codes(codes, tuple(places))
 
 
 def count_observed(data: Dataset, compared: Sequence[Factor | None]) -> list[Observed | None]:

@@ -117,7 +117,8 @@ class MeanRanks(Ranks):
         if self.kind in ("two-class", "paired"):
             # A gene with gaps gets the spread of a complete one, or it could never stand out.
             ranked = 1 + self.is_paired
-            widen = np.sqrt(rank_variance(ranked * len(self.q)) / rank_variance(ranked * n))
+            complete = np.full(len(n), len(self.q))
+            widen = np.sqrt(rank_variance(ranked * complete) / rank_variance(ranked * n))
             return widen / self.to_effects[-1, -1] / ranked, np.ones(len(n))
         spread = rank_variance(n) * (n - 1 if self.kind == "quantitative" else 1)
         return 1 / np.sqrt(spread), np.ones(len(n))

@@ -10,9 +10,17 @@ from modstat.arrays import Floats, Ints
 from modstat.jit import kernel
 
 # Enough genes to fill the vector units, and few enough to stay in cache.
-_LANES = 64
+LANES = 64
 # No product of this many pivots overflows.
 _PIVOTS_PER_LOG = 16
+
+
+@kernel
+def _load(source: Floats, first: int, lanes: int, into: Floats) -> None:
+    for row in range(len(into)):
+        genes = source[row, first:]
+        for g in range(lanes):
+            into[row, g] = genes[g]
 
 
 @kernel
@@ -35,47 +43,47 @@ def eliminate(
     """
     n_entries, n_genes = sums.shape
     n_columns = len(starts) - 1
-    work, product, ratio = np.empty((n_entries, _LANES)), np.empty(_LANES), np.empty(_LANES)
-    inverse, logs = np.empty(_LANES), np.empty(_LANES)
-    for first in range(0, n_genes, _LANES):
-        last = min(first + _LANES, n_genes)
-        lanes = last - first
+    # Loops of a fixed length, between arrays that cannot overlap, compile to straight vector code.
+    work, own = np.empty((n_entries, LANES)), np.zeros((n_entries, LANES))
+    below, scales = np.empty((n_entries, LANES)), np.zeros((factors.shape[1], LANES))
+    product, inverse, logs = np.empty(LANES), np.empty(LANES), np.empty(LANES)
+    for first in range(0, n_genes, LANES):
+        lanes = min(LANES, n_genes - first)
+        _load(sums, first, lanes, own)
         for node in range(len(factors)):
-            previous = -1
+            _load(factors[node], first, lanes, scales)
             for step in range(len(scaling)):
-                entry, source = work[scaling[step, 0]], sums[scaling[step, 1], first:last]
-                one = factors[node, scaling[step, 2], first:last]
-                other = factors[node, scaling[step, 3], first:last]
-                if scaling[step, 0] == previous:
-                    for g in range(lanes):
-                        entry[g] += source[g] * one[g] * other[g]
+                e, s, a, b = scaling[step, 0], scaling[step, 1], scaling[step, 2], scaling[step, 3]
+                if step and e == scaling[step - 1, 0]:
+                    for g in range(LANES):
+                        work[e, g] += own[s, g] * scales[a, g] * scales[b, g]
                 else:
-                    for g in range(lanes):
-                        entry[g] = source[g] * one[g] * other[g]
-                previous = scaling[step, 0]
-            for g in range(lanes):
+                    for g in range(LANES):
+                        work[e, g] = own[s, g] * scales[a, g] * scales[b, g]
+            for g in range(LANES):
                 product[g], logs[g] = 1.0, 0.0
             step = 0
             for column in range(n_columns):
-                pivot = work[starts[column]]
-                for g in range(lanes):
-                    product[g] *= pivot[g] + 1
-                    inverse[g] = 1 / (pivot[g] + 1)
+                pivot, size = starts[column], starts[column + 1] - starts[column] - 1
+                for g in range(LANES):
+                    product[g] *= work[pivot, g] + 1
+                    inverse[g] = 1 / (work[pivot, g] + 1)
                 if column % _PIVOTS_PER_LOG == _PIVOTS_PER_LOG - 1 or column == n_columns - 1:
                     for g in range(lanes):
                         logs[g] += np.log(product[g])
+                    for g in range(LANES):
                         product[g] = 1.0
-                for upper in range(starts[column] + 1, starts[column + 1]):
-                    source = work[upper]
-                    for g in range(lanes):
-                        ratio[g] = source[g] * inverse[g]
-                    for lower in range(upper, starts[column + 1]):
-                        entry, source = work[targets[step]], work[lower]
-                        for g in range(lanes):
-                            entry[g] -= ratio[g] * source[g]
+                for row in range(size):
+                    for g in range(LANES):
+                        below[row, g] = work[pivot + 1 + row, g]
+                for upper in range(size):
+                    for lower in range(upper, size):
+                        e = targets[step]
+                        for g in range(LANES):
+                            work[e, g] -= below[upper, g] * inverse[g] * below[lower, g]
                         step += 1
             for kept in range(len(left)):
-                entry, source = left[kept, node, first:last], work[starts[n_columns] + kept]
+                entry, source = left[kept, node, first:], work[starts[n_columns] + kept]
                 for g in range(lanes):
                     entry[g] = source[g]
             for g in range(lanes):

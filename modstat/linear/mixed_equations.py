@@ -16,7 +16,7 @@ import numpy as np
 from modstat.arrays import Floats, Ints, Mask
 from modstat.design.random_terms import RandomTerm
 from modstat.errors import ModstatError
-from modstat.kernels.elimination import eliminate
+from modstat.kernels.elimination import LANES, eliminate
 from modstat.linear.noise import Noise
 from modstat.models.solver import Cholesky, Solver
 
@@ -175,7 +175,7 @@ class MixedEquations:
         pairs = {n: np.add(np.triu_indices(n - 1), 1) for n in set(map(len, filled[:n_random]))}
         targets = [entry(*np.take(rows, pairs[len(rows)])) for rows in filled[:n_random]]
         starts = np.cumsum([0, *map(len, filled[:n_random])])
-        indices = (part.astype(np.int32) for part in (scaling, starts, np.concatenate(targets)))
+        indices = (part.astype(np.uint32) for part in (scaling, starts, np.concatenate(targets)))
         return cls(terms, Solver(q), noise, products, *indices)
 
     @cached_property
@@ -206,7 +206,7 @@ class MixedEquations:
 
     def block_genes(self, n_nodes: int) -> int:
         cells = max(*self.products.shape, 2 * n_nodes * (self.solver.rank + 2) ** 2)
-        return int(np.clip(_BLOCK_CELLS // cells, 16, 1024))
+        return int(np.clip(_BLOCK_CELLS // cells // LANES * LANES, LANES // 2, 1024))
 
     def sums(self, residuals: Floats, weights: Floats) -> Sums:
         """The fixed effects of the `residuals` add to those that were taken from them."""

@@ -1,5 +1,7 @@
 """Sets of genes that correlate between subjects, or within them, but not both."""
 
+from functools import partial
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -32,7 +34,7 @@ def test_null_sets_are_called_at_most_at_the_stated_rate(sizes, missing, shared)
     values[np.random.default_rng(1).random(values.shape) < missing] = np.nan
     fit = ms.lm(values, ONE, sheet)
     for variable in ("group", "time"):
-        for test in (ms.camera, ms.fry):
+        for test in (ms.camera, ms.fry, partial(ms.gsea, rotations=200)):
             rate = (test(fit.compare(variable), SETS).table["p_value"] < 0.05).mean()
             assert 0.01 <= rate <= 0.08
 

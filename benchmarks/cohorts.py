@@ -123,6 +123,14 @@ def model(fit: Callable, split: Split, **question: object) -> np.ndarray:
     return fitted.compare("x", **question).table["p_value"].to_numpy()
 
 
+def _with_sample_weights(split: Split) -> np.ndarray:
+    """Where two samples look like replicates, follow the error's advice."""
+    try:
+        return model(partial(ms.voom, sample_weights=True), split)
+    except ms.ModstatError:
+        return model(ms.voom, split)
+
+
 def two_groups(test: Callable, split: Split, **options: object) -> np.ndarray | None:
     if split.groups is None:
         return None
@@ -181,6 +189,8 @@ ON_COUNTS: dict[str, Method] = {
     "voom": partial(model, ms.voom),
     "voom-limma": partial(model, ms.voom, method="limma"),
     "voom-hidden": partial(model, partial(ms.voom, hidden="auto")),
+    "voom-weights": _with_sample_weights,
+    "voom-weights-limma": partial(model, partial(ms.voom, sample_weights="limma")),
     "samseq": _samseq,
     "edgeR": partial(_in_r, "edgeR", _EDGER),
     "DESeq2": partial(_in_r, "DESeq2", _DESEQ2),

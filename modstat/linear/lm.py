@@ -36,6 +36,7 @@ from modstat.numerics.priors.fit import ESTIMATORS, fit_prior
 from modstat.results.comparison import LOG2_FOLD_CHANGE
 
 Correlation: TypeAlias = float | Literal["consensus"] | None
+SampleWeights: TypeAlias = bool | Literal["limma"]
 
 
 @recorded("fit")
@@ -48,7 +49,7 @@ def lm(
     robust: bool = False,
     moderate: bool = True,
     *,
-    sample_weights: bool = False,
+    sample_weights: SampleWeights = False,
     correlation: Correlation = None,
     estimator: Literal["auto", "moments", "likelihood"] = "auto",
     check_scale: bool = True,
@@ -90,7 +91,8 @@ def lm(
         `False` gives ordinary least squares or, with random terms, each gene's REML fit and
         Satterthwaite's df, as lmerTest does.
     sample_weights
-        Estimate a quality weight for each sample from all genes, on top of any `weights`.
+        Estimate a quality weight for each sample from all genes, on top of any `weights`. Where
+        genes move together, the weights are drawn towards 1; ``"limma"`` never does that.
     correlation
         limma's model for ``(1 | subject)``, in which all genes share one correlation within
         subjects: a number, or ``"consensus"`` for the trimmed mean of the genes' estimates.
@@ -180,13 +182,15 @@ def estimate_noise(
     observations: Observations[Response],
     design: Design,
     given_weights: Floats | None = None,
-    sample_weights: bool = False,
+    sample_weights: SampleWeights = False,
     correlation: Correlation = None,
 ) -> Noise:
     """Estimate sample weights if asked, then the consensus correlation if asked."""
-    if not isinstance(sample_weights, bool | np.bool_):
+    is_limma = isinstance(sample_weights, str) and sample_weights == "limma"
+    if not (is_limma or isinstance(sample_weights, bool | np.bool_)):
         raise ModstatError(
-            "sample_weights is True, to estimate them, or False. Pass known weights as weights=."
+            "sample_weights is True or 'limma', to estimate them, or False. Pass known weights as "
+            "weights=."
         )
     weights = np.ones(len(design.samples)) if given_weights is None else given_weights
     subjects = None if correlation is None else _subjects(design)
@@ -194,7 +198,7 @@ def estimate_noise(
     shared = _checked_correlation(correlation, subjects) if subjects and not is_consensus else 0.0
     with single_threaded_blas:
         if sample_weights:
-            weights = weights * estimate_sample_weights(observations, design, weights)
+            weights = weights * estimate_sample_weights(observations, design, weights, not is_limma)
         if subjects and is_consensus:
             shared = consensus_correlation(observations, design, weights, subjects)
     return Noise(weights, subjects, shared)

@@ -37,6 +37,11 @@ class Solution(NamedTuple):
     df: Floats
     is_constant: np.ndarray
 
+    @property
+    def precisions(self) -> Floats:
+        """1/s², or 0 for a gene whose residuals say nothing about single samples."""
+        return np.where((self.rss > 0) & (self.df >= 2), self.df / self.rss, 0.0)
+
     def take(self, genes: Ints) -> "Solution":
         return Solution._make(part[genes] for part in self)
 

@@ -1,20 +1,32 @@
-"""Weights for samples of unequal quality, by REML over all genes (Ritchie et al. 2006)."""
+"""Weights for samples of unequal quality, by REML over all genes (Ritchie et al. 2006).
+
+Where genes move together, thousands of them tell no more about a sample than a few independent
+ones would. Samples that happen to lie close together then get high weights, and their shared error
+becomes a false list. So there the weights have a further prior, normal around 1, which holds back
+high weights and still lets a failed sample fall towards 0.
+"""
 
 from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
-from modstat.arrays import Floats, Mask
+from modstat.arrays import Floats
 from modstat.design.design import Design
-from modstat.errors import ModstatError, listing, warn
-from modstat.linear.least_squares import shared_projection
+from modstat.errors import warn
+from modstat.linear.least_squares import least_squares, shared_projection
 from modstat.linear.noise import Noise
-from modstat.linear.projection import OwnProjection, Response, SharedProjection, Solution
+from modstat.linear.projection import OwnProjection, Response, SharedProjection
+from modstat.linear.residual_products import check_no_replicas, squared_correlation
 from modstat.models.observations import Observations
+from modstat.numerics.priors.shape import evenly_ranked
 
 # Equal weights count for as much as this many genes.
 _PRIOR_GENES = 10
+# Genes that are worth fewer independent ones than the first number get the further prior, which
+# counts for the second. `benchmarks.calibration real --methods voom-weights` shows the effect.
+_ENOUGH_GENES, _CAUTIOUS_GENES = 100, 20
+_CHECKED_GENES, _CHECKED_SAMPLES = 2_000, 200
 _TOLERANCE = 1e-7
 _MAX_PASSES = 100
 _LONGEST_STEP = 2.0
@@ -23,8 +35,6 @@ _SETTLED_STEP = 0.3
 _MEMORY = 5
 # Below this the information is nearly diagonal, which spares a samples × samples solve.
 _SLIGHT_LEVERAGE = 0.02
-# Biological variation is common to all samples, so none is truly this much better than the rest.
-_MOST_PRECISE = 5
 
 
 class _Totals(NamedTuple):
@@ -34,13 +44,9 @@ class _Totals(NamedTuple):
     expected: Floats
 
 
-def _precisions(fit: Solution) -> Floats:
-    return np.where((fit.rss > 0) & (fit.df >= 2), fit.df / fit.rss, 0.0)
-
-
 def _own_totals(own: OwnProjection, response: Response) -> _Totals:
     block = own(response)
-    precisions = _precisions(block.solution())
+    precisions = block.solution().precisions
     spare = (block.weights > 0) - own.solver.leverages(block.factor, block.weights)
     squares = block.weights * np.square(block.residuals)
     return _Totals(precisions @ squares, np.sign(precisions) @ spare)
@@ -48,7 +54,7 @@ def _own_totals(own: OwnProjection, response: Response) -> _Totals:
 
 def _shared_totals(shared: SharedProjection, own: OwnProjection, response: Response) -> _Totals:
     residuals, fit = shared.residuals(response)
-    precisions, has_gaps = _precisions(fit), np.isnan(fit.mean)
+    precisions, has_gaps = fit.precisions, np.isnan(fit.mean)
     residuals[has_gaps] = 0
     observed = precisions @ np.square(residuals, out=residuals)
     expected = np.count_nonzero(precisions) * (1 - np.square(shared.u).sum(axis=1))
@@ -79,15 +85,18 @@ def _information(u: Floats, expected: Floats) -> Floats:
     return information
 
 
-def _scoring_step(totals: _Totals, design: Design, given: Floats, quality: Floats) -> Floats:
-    """Fisher's step in the log variances, which sum to 0."""
+def _scoring_step(
+    totals: _Totals, design: Design, given: Floats, quality: Floats, caution: float
+) -> Floats:
+    """Fisher's step in the log variances, which sum to 0. The further prior is `caution` genes."""
     u = np.linalg.svd(design.basis.q * np.sqrt(given * quality)[:, None], full_matrices=False)[0]
-    score = totals.observed - totals.expected + _PRIOR_GENES * (quality - 1)
+    score = totals.observed - totals.expected + (_PRIOR_GENES + caution * quality) * (quality - 1)
+    prior = quality * (_PRIOR_GENES + caution * np.maximum(quality, 2 * quality - 1))
     sides, leverages = np.array([score, np.ones(len(u))]), np.vecdot(u, u)
     if leverages.max() < _SLIGHT_LEVERAGE:
-        step, level = sides / (totals.expected * (1 - leverages) + _PRIOR_GENES * quality)
+        step, level = sides / (totals.expected * (1 - leverages) + prior)
     else:
-        information = _information(u, totals.expected) + np.diag(_PRIOR_GENES * quality)
+        information = _information(u, totals.expected) + np.diag(prior)
         step, level = np.linalg.solve(information, sides.T).T
     return step - level * step.sum() / level.sum()
 
@@ -99,35 +108,16 @@ def _extrapolated(history: list[tuple[Floats, Floats]]) -> Floats:
     return (points + steps)[:, -1] - np.diff(points + steps) @ mixture
 
 
-def _check_no_replicas(design: Design, quality: Floats, used: Mask) -> None:
-    """Refuse a very high weight that rests on the agreement of just two samples.
-
-    Residuals cannot tell two precise samples from two that share their error, and weighting the
-    latter up makes a false list. It takes a third that agrees, among the samples that are fitted
-    together with them: those with a positive entry in the hat matrix, as in one group.
-    """
-    q, typical = design.basis.q, np.quantile(quality[used], 0.5, method="lower")
-    for sample in np.flatnonzero(quality > _MOST_PRECISE * typical):
-        peers = np.flatnonzero((q @ q[sample] > 1e-8) & used)
-        best = peers[np.argsort(-quality[peers])]
-        if len(best) < 3 or quality[sample] > _MOST_PRECISE * quality[best[2]]:
-            raise ModstatError(
-                f"The samples {listing(design.samples[np.sort(best[:2])])} agree far more closely "
-                "than the others, as technical replicates do, and a high weight would turn their "
-                "shared error into false hits. If they come from one source, drop one; if not, "
-                "leave sample_weights out."
-            )
-
-
-def estimate_sample_weights(
-    observations: Observations[Response], design: Design, given: Floats
+def _solved(
+    observations: Observations[Response], design: Design, given: Floats, caution: float
 ) -> Floats:
-    """Factors on the `given` weights, of geometric mean 1, at which the REML score is 0."""
+    """The qualities at which the score is 0."""
     log_variances = np.zeros(len(given))
     history: list[tuple[Floats, Floats]] = []
     for _ in range(_MAX_PASSES):
         quality = np.exp(-log_variances)
-        step = _scoring_step(_totals(observations, design, given * quality), design, given, quality)
+        totals = _totals(observations, design, given * quality)
+        step = _scoring_step(totals, design, given, quality, caution)
         if (length := np.abs(step).max()) > _SETTLED_STEP:
             history = []
             log_variances = log_variances + step * min(1, _LONGEST_STEP / length)
@@ -139,5 +129,27 @@ def estimate_sample_weights(
             break
     else:
         warn("The sample weights did not settle. Look at fit.sample_weights for a failed sample.")
-    _check_no_replicas(design, np.exp(-log_variances), given > 0)
     return np.exp(-log_variances)
+
+
+def estimate_sample_weights(
+    observations: Observations[Response], design: Design, given: Floats, checked: bool
+) -> Floats:
+    """Factors on the `given` weights, of geometric mean 1. Not `checked`, they are limma's."""
+    quality = _solved(observations, design, given, 0)
+    if not checked:
+        return quality
+    with np.errstate(all="ignore"):
+        precisions = least_squares(observations, design, Noise(given))[0].precisions
+    if not (n_genes := np.count_nonzero(precisions)):
+        return quality
+    genes = np.sort(evenly_ranked(np.where(precisions > 0, precisions, np.nan), _CHECKED_GENES))
+    some, key = observations.take(genes), np.where(given > 0, -quality, np.nan)
+    most_precise = evenly_ranked(key, len(key))[:_CHECKED_SAMPLES]
+    check_no_replicas(some, design, given, most_precise, 1 / float(np.median(precisions[genes])))
+    shared = squared_correlation(
+        some, design, given * quality, evenly_ranked(key, _CHECKED_SAMPLES)
+    )
+    if shared * _ENOUGH_GENES < 1:
+        return quality
+    return _solved(observations, design, given, _CAUTIOUS_GENES * shared * n_genes)

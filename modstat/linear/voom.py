@@ -20,7 +20,7 @@ from modstat.errors import ModstatError
 from modstat.history import recorded
 from modstat.kernels.curve import inverse_fourth_powers
 from modstat.linear.fit import LinearFit
-from modstat.linear.lm import Correlation, estimate_noise, fit_linear
+from modstat.linear.lm import Correlation, SampleWeights, estimate_noise, fit_linear
 from modstat.linear.mixed import MixedFit
 from modstat.linear.noise import Noise
 from modstat.linear.projection import Response
@@ -87,7 +87,7 @@ def voom(
     offset: CellNumbers | None = "tmm",
     *,
     weights: CellNumbers | None = None,
-    sample_weights: bool = False,
+    sample_weights: SampleWeights = False,
     correlation: Correlation = None,
     span: float | None = None,
     robust: bool = False,
@@ -155,7 +155,7 @@ def voom(
         given.data, log_cpm.unweighted, per_cell, given.offsets, weighted=per_cell is not None
     )
     noise = Noise(np.ones(len(plan.samples)) if per_sample is None else per_sample)
-    for _ in range(2 if sample_weights is True or correlation is not None else 1):
+    for _ in range(2 if sample_weights is not False or correlation is not None else 1):
         weighted, points = _weighted(plain, log_cpm, plan, noise, span)
         noise = estimate_noise(weighted, plan, per_sample, sample_weights, correlation)
     # Counting noise falls with the mean and the subjects' does not, so their ratio has a trend.

@@ -28,6 +28,37 @@ def test_sample_weights_refuse_near_duplicates(rng, size, noise):
     assert (fit.compare("group").table["adj_p_value"] < 0.05).sum() <= 2
 
 
+@pytest.mark.parametrize("noise", [0.1, 0.5])
+@pytest.mark.parametrize(("n_groups", "size"), [(2, 3), (2, 4), (3, 3), (2, 8)])
+@pytest.mark.parametrize("gaps", [0, 0.2])
+def test_sample_weights_refuse_a_near_duplicate_in_every_group(rng, n_groups, size, noise, gaps):
+    values = rng.normal(size=(2000, n_groups * size))
+    values[:, 1::size] = values[:, ::size] + noise * values[:, 1::size]
+    values[rng.random(values.shape) < gaps] = np.nan
+    sheet = pd.DataFrame({"group": np.repeat(list("abc")[:n_groups], size)})
+    with pytest.raises(ms.ModstatError, match="agree far more closely"):
+        ms.lm(values, "~ group", sheet, sample_weights=True)
+
+
+def test_sample_weights_accept_replicates_that_the_formula_declares(rng):
+    sheet = pd.DataFrame({"subject": np.arange(16) // 2, "group": np.arange(16) < 8})
+    values = rng.normal(size=(2000, 8)).repeat(2, axis=1) + 0.2 * rng.normal(size=(2000, 16))
+    fit = ms.lm(values, "~ group + (1 | subject)", sheet, sample_weights=True)
+    assert 0.03 < (fit.compare("group").table["p_value"] < 0.05).mean() < 0.07
+
+
+def test_sample_weights_make_no_false_list_of_genes_that_move_together(rng):
+    sheet, calls = pd.DataFrame({"group": list("ab") * 8}), {True: [], "limma": []}
+    for _ in range(40):
+        values = rng.normal(size=(500, 16)) + rng.normal(size=(500, 1)) * rng.normal(size=16)
+        values[:, 0] += 6 * rng.normal(size=500)
+        for how, counts in calls.items():
+            fit = ms.lm(values, "~ group", sheet, sample_weights=how)
+            counts.append((fit.compare("group").table["adj_p_value"] < 0.05).sum())
+            assert fit.sample_weights.iloc[0] < 0.3 * fit.sample_weights.median()
+    assert np.sum(calls[True]) < np.sum(calls["limma"]) / 3
+
+
 @pytest.mark.parametrize("sds", [[1, 1, 6, 1, 1, 1], [1] * 4 + [4] * 12])
 def test_sample_weights_accept_a_poor_sample_or_a_noisy_group(rng, sds):
     sheet = pd.DataFrame({"group": np.arange(len(sds)) < (3 if len(sds) == 6 else 4)})

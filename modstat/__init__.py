@@ -5,6 +5,7 @@ from modstat.cells.by_type import CellTypeResult
 from modstat.cells.pseudobulk import Pseudobulk, pseudobulk
 from modstat.data.dataset import Dataset
 from modstat.data.threads import get_threads, set_threads
+from modstat.design.design import Design
 from modstat.errors import ModstatError, ModstatWarning
 from modstat.explore.batch import remove_batch
 from modstat.explore.hidden import hidden_factors
@@ -18,7 +19,7 @@ from modstat.genesets.gsea import gsea
 from modstat.genesets.over_representation import over_representation
 from modstat.genesets.result import SetResult
 from modstat.groups.f_tests import oneway_f, variance_f
-from modstat.groups.moderated import moderated_t, squeeze_var
+from modstat.groups.moderated import Squeezed, moderated_t, squeeze_var
 from modstat.groups.rank_tests import kruskal, mann_whitney, signed_rank
 from modstat.groups.t_tests import one_sample_t, paired_t, robust_t, student_t, welch_t
 from modstat.io.read import read, read_gmt, read_samples
@@ -28,12 +29,14 @@ from modstat.linear.usage import UsageResult, differential_usage
 from modstat.linear.voom import VoomFit, voom
 from modstat.models.fit import Fit, ModelResult
 from modstat.models.gene import GeneFit
-from modstat.permutation import SamResult, sam
+from modstat.numerics.priors.variance import Prior
+from modstat.permutation.analysis import sam
+from modstat.permutation.result import SamResult
 from modstat.prepare.combine import average_duplicates, sum_replicates, summarise
 from modstat.prepare.cpm import cpm, log_cpm
-from modstat.prepare.factors import norm_factors
 from modstat.prepare.filters import filter_by_expr, filter_by_observed
 from modstat.prepare.impute import impute_knn
+from modstat.prepare.norm_factors import norm_factors
 from modstat.prepare.normalise import (
     loess_normalise,
     median_normalise,
@@ -51,6 +54,7 @@ __all__ = [
     "PCA",
     "CellTypeResult",
     "Dataset",
+    "Design",
     "Fit",
     "GeneFit",
     "GlmFit",
@@ -58,10 +62,12 @@ __all__ = [
     "ModelResult",
     "ModstatError",
     "ModstatWarning",
+    "Prior",
     "Pseudobulk",
     "Result",
     "SamResult",
     "SetResult",
+    "Squeezed",
     "UsageResult",
     "VoomFit",
     "adjust",

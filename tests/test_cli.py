@@ -357,7 +357,7 @@ def test_run_takes_every_test_of_sets(test):
 
 
 def test_run_outlives_a_table_too_large_for_excel(monkeypatch, capsys):
-    monkeypatch.setattr("modstat.results.workbook.ROWS", 100)
+    monkeypatch.setattr("modstat.results.write.ROWS", 100)
     assert run(f"run {MODEL} --compare time -o out") == 0
     assert "wrote no results.xlsx" in capsys.readouterr().err
     assert {path.name for path in Path("out").glob("*.*")} == {"report.html", "normalised.tsv"}

@@ -7,7 +7,7 @@ from typing import Any, NoReturn
 
 import modstat as ms
 
-Options = dict[str, dict[str, Any]]
+Flags = dict[str, dict[str, Any]]
 FLAG = {"action": "store_true"}
 SWITCH = {"action": argparse.BooleanOptionalAction}
 NAMES = {"nargs": "+", "metavar": "NAME"}
@@ -43,8 +43,8 @@ class _Once(argparse.Action):
         setattr(args, self.dest, values)
 
 
-_DROP: Options = {"missing_samples": {"metavar": "drop", "help": "leave out unlabelled samples"}}
-READING: Options = {
+_DROP: Flags = {"missing_samples": {"metavar": "drop", "help": "leave out unlabelled samples"}}
+READING: Flags = {
     "samples": {"metavar": "SHEET", "help": "the sample sheet, unless the matrix's file has one"},
     "tx2gene": {"metavar": "FILE", "help": "a GTF or table that sums transcripts into genes"},
     "measure": {"help": "which of a sample's several columns to read, such as iBAQ"},
@@ -57,7 +57,7 @@ READING: Options = {
     "level_case": {"metavar": "merge|keep", "help": "for levels that differ only in case"},
     **_DROP,
 }
-LOGGING: Options = {
+LOGGING: Flags = {
     "pseudocount": {"type": float, "help": "before taking logs, add this"},
     "floor": {"type": float, "help": "before taking logs, raise smaller values to this"},
     "nonpositive": {
@@ -66,16 +66,16 @@ LOGGING: Options = {
     },
 }
 NORMALISERS = ("ratio", "median", "quantile", "loess", "none")
-_FOR_LOGS: Options = {
+_FOR_LOGS: Flags = {
     **LOGGING,
     "normalise": {"choices": NORMALISERS, "help": "how to make logged samples comparable"},
 }
-FOR_COUNTS: Options = {
+FOR_COUNTS: Flags = {
     "filter": {**SWITCH, "help": "drop genes with few counts"},
     "filter_by": {"metavar": "FORMULA", "help": "filter for this design, and not the model's"},
 }
 _ASKED = {**NAMES, "action": _Question}
-QUESTIONS: Options = {
+QUESTIONS: Flags = {
     "compare": {**_ASKED, "help": "a factor or covariate, then optionally a level and a reference"},
     "interaction": {**_ASKED, "help": "two or more interacting variables"},
     "test": {**_ASKED, "help": "whole terms, tested together"},
@@ -95,8 +95,8 @@ ASKING: dict[str, tuple[dict[str, Any], tuple[str, ...]]] = {
     "alternative": ({"metavar": "greater|less", "help": "test one side"}, _EVERY),
     "method": ({"help": "a test other than the model's default, such as limma or ql"}, _EVERY),
 }
-_CHECKS: Options = {"check_scale": {**SWITCH, "help": "check logged or raw"}, **_DROP}
-_EVERY_MODEL: Options = {
+_CHECKS: Flags = {"check_scale": {**SWITCH, "help": "check logged or raw"}, **_DROP}
+_EVERY_MODEL: Flags = {
     "weights": {"metavar": "COLUMN", "help": "each sample's weight"},
     "robust": {**FLAG, "help": "keep outlying genes out of the prior"},
     "moderate": {**SWITCH, "help": "borrow information across genes"},
@@ -104,15 +104,15 @@ _EVERY_MODEL: Options = {
     "controls": {"metavar": "COLUMN", "help": "for --hidden: marks genes known not to change"},
     **_CHECKS,
 }
-_LINEAR: Options = {
+_LINEAR: Flags = {
     "sample_weights": {**FLAG, "help": "estimate each sample's quality"},
     "correlation": {"type": _or_word(float), "metavar": "consensus|RHO", "help": "as in limma"},
     **_EVERY_MODEL,
 }
-_OFFSET: Options = {
+_OFFSET: Flags = {
     "offset": {"type": _or_none, "help": "tmm (the default), another method, none, or a column"}
 }
-METHODS: dict[str, Options] = {
+METHODS: dict[str, Flags] = {
     "lm": {
         "trend": {**SWITCH, "help": "let the prior follow the mean"},
         "trend_by": {"metavar": "COLUMN", "help": "let it follow this annotation column"},
@@ -147,13 +147,13 @@ METHODS: dict[str, Options] = {
     },
 }
 MODELS = ("lm", "voom", "glm")
-MODEL_OPTIONS: Options = {name: how for model in MODELS for name, how in METHODS[model].items()}
+MODEL_OPTIONS: Flags = {name: how for model in MODELS for name, how in METHODS[model].items()}
 SET_TESTS = ("camera", "gsea", "fry", "over_representation")
-_RUN: Options = {
+_RUN: Flags = {
     "values": {"choices": ("counts", "intensities", "logged"), "help": "what the matrix holds"},
     "model": {"choices": MODELS, "help": "by default glm for counts, and else lm"},
 }
-_SHOWING: Options = {
+_SHOWING: Flags = {
     "sets": {"metavar": "GMT", "help": "gene sets to test"},
     "set_test": {"choices": SET_TESTS, "help": "by default camera"},
     "names": {"metavar": "COLUMN", "help": "the annotation column to name genes by"},
@@ -188,7 +188,7 @@ def given(args: argparse.Namespace, names: Any) -> dict[str, Any]:
     return {name: getattr(args, name) for name in names if name in args}
 
 
-def _add(command: argparse.ArgumentParser, title: str, options: Options) -> None:
+def _add(command: argparse.ArgumentParser, title: str, options: Flags) -> None:
     group = command.add_argument_group(title)
     for name, settings in options.items():
         group.add_argument(flag(name), **{"action": _Once, **settings})

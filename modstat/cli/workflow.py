@@ -22,8 +22,7 @@ from modstat.design.design import build_design
 from modstat.errors import check_proportion, warn
 from modstat.genesets.members import as_mapping, naming_column
 from modstat.plot.arguments import values_behind
-from modstat.results.workbook import TooLargeForExcel
-from modstat.results.write import check_writable, write_table, write_workbook
+from modstat.results.write import TooLargeForExcel, check_writable, write_table, write_workbook
 
 _LONGEST_NAME = 80
 _DOTS_PER_INCH = 130

@@ -54,7 +54,7 @@ class Match:
         return len(np.unique(self.owners[self.owners >= 0]))
 
 
-class Joined(NamedTuple):
+class JoinedRows(NamedTuple):
     """A row for each id that was found, in the matrix's order, and what a summary should say."""
 
     table: pd.DataFrame
@@ -251,7 +251,7 @@ def join(
     drop: bool = False,
     typed: bool = True,
     in_columns: bool = True,
-) -> Joined:
+) -> JoinedRows:
     """The table's rows in the matrix's order, under the ids of whichever has some.
 
     `other_ids` are those of the matrix's other axis, to recognise a transposed matrix. Messages
@@ -265,7 +265,7 @@ def join(
     if is_positional(ids) and axis == "sample" and in_columns:
         _check_numbering(table, ids, name)
     if table.index.equals(ids):
-        return Joined(table.set_axis(table.index if is_positional(ids) else ids))
+        return JoinedRows(table.set_axis(table.index if is_positional(ids) else ids))
     searched = table if in_columns else table.iloc[:, :0]
     match = None if is_positional(ids) else find_ids(searched, ids, name, axis)
     if match is None:
@@ -277,7 +277,7 @@ def join(
                 + (_TRANSPOSE if len(table) == len(other_ids) else f"Give one per {axis}.")
             )
         _check_position(table, ids, name)
-        return Joined(table.set_axis(table.index if is_positional(ids) else ids))
+        return JoinedRows(table.set_axis(table.index if is_positional(ids) else ids))
     return _joined(table, match, ids, name, axis, absent, drop, typed)
 
 
@@ -290,7 +290,7 @@ def _joined(
     absent: str,
     drop: bool,
     typed: bool,
-) -> Joined:
+) -> JoinedRows:
     found = np.flatnonzero(match.owners >= 0)
     owners, notes = match.owners[found], []
     # Gene ids may repeat in the matrix: each takes the row of the last, which stands for them.
@@ -323,7 +323,7 @@ def _joined(
     if not has_row.all():
         notes.append(f"Left out {listing(ids[~has_row])}, missing from {name}")
     rows = rows.iloc[pd.Index(owners).get_indexer(last[codes][has_row])].set_axis(ids[has_row])
-    return Joined(rows, None if has_row.all() else np.flatnonzero(has_row), tuple(notes))
+    return JoinedRows(rows, None if has_row.all() else np.flatnonzero(has_row), tuple(notes))
 
 
 def join_positions(

@@ -133,11 +133,10 @@ class Dataset:
         data.record, data.length_matrix = record, lengths
         return data
 
-    def derive(self, matrix: Matrix, **facts: bool | str | None) -> "Dataset":
-        """Copies of the tables, with `matrix` of the same shape, and these `Record` fields."""
-        record = replace(self.record, **facts) if facts else self.record  # type: ignore[arg-type]
+    def derive(self, matrix: Matrix, record: Record | None = None) -> "Dataset":
+        """Copies of the tables, with `matrix` of the same shape, and perhaps a new record."""
         tables = self.genes.copy(), self.samples.copy()
-        return Dataset.assemble(matrix, *tables, record, self.length_matrix)
+        return Dataset.assemble(matrix, *tables, record or self.record, self.length_matrix)
 
     def note(self, *lines: str) -> None:
         """Add lines to the summary of this Dataset, and of what is made from it."""
@@ -264,7 +263,7 @@ class Dataset:
         other = Dataset(values)
         if other.shape != self.shape:
             raise ModstatError(f"The new values have shape {other.shape}; give {self.shape}.")
-        result = self.derive(self.matrix, is_log2=False, is_per_million=False)
+        result = self.derive(self.matrix, replace(self.record, is_log2=False, is_per_million=False))
         result.matrix = other.in_order_of(result, "the new values")
         return result
 

@@ -1,5 +1,6 @@
 """The one door through which users' matrices enter a method."""
 
+from dataclasses import replace
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -77,12 +78,12 @@ def cell_values(data: Dataset, values: Any, name: str) -> Dataset:
     return Dataset.assemble(cells.in_order_of(data, name), data.genes, data.samples)
 
 
-def in_kind(original: Any, data: Dataset, **facts: bool | str | None) -> Prepared:
+def in_kind(original: Any, data: Dataset, **facts: Any) -> Prepared:
     """`data` as an array, Series or DataFrame if the user gave one, and else as a Dataset.
 
     `facts` are fields of its `Record`.
     """
-    data = data.derive(data.matrix, **facts)
+    data = data.derive(data.matrix, replace(data.record, **facts))
     is_labelled = isinstance(original, Dataset) or hasattr(type(original), "to_pandas")
     if is_labelled or is_anndata(original) or not data.matrix.source.is_dense:
         return data

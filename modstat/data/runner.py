@@ -12,7 +12,7 @@ import numpy as np
 
 from modstat.data.matrix import Matrix, as_block
 from modstat.data.sources.base import StoredSource
-from modstat.data.sources.copying import reaches
+from modstat.data.sources.copying import any_reaches
 from modstat.data.threads import run_in_order
 
 # A matrix is read in blocks, an array is sliced along its first axis, and None stays None.
@@ -153,7 +153,7 @@ class Pass:
             return None if part is None else part[span]
         block = as_block(part.take(span))
         limit = min(self.limit, LARGEST) if is_data else LARGEST
-        if part.source.bound >= limit and reaches(block.ravel(), limit):
+        if part.source.bound >= limit and any_reaches(block.ravel(), limit):
             if not (too_large := np.abs(block) >= LARGEST).any():
                 raise LargeValueError
             row, column = np.argwhere(too_large)[0]

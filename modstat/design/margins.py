@@ -84,7 +84,7 @@ def marginal_rows(formula: Formula, axes: Sequence[Points], moving: set[str]) ->
 
 
 @dataclass(frozen=True, eq=False)
-class Axis:
+class Margin:
     """Named combinations (the rows of `weights`) of some points."""
 
     points: Points
@@ -98,7 +98,7 @@ def product_label(labels: Sequence[str]) -> str:
     return " × ".join(f"({label})" if " - " in label else label for label in labels)
 
 
-def differences(formula: Formula, name: str, pairs: Sequence[tuple[Any, Any]]) -> Axis:
+def differences(formula: Formula, name: str, pairs: Sequence[tuple[Any, Any]]) -> Margin:
     """Each (level, reference) pair's difference."""
     values = list(dict.fromkeys(value for pair in pairs for value in pair))
     places = {value: place for place, value in enumerate(values)}
@@ -106,16 +106,16 @@ def differences(formula: Formula, name: str, pairs: Sequence[tuple[Any, Any]]) -
     for row, (level, reference) in zip(weights, pairs, strict=True):
         row[places[level]], row[places[reference]] = 1, -1
     labels = [f"{level} - {reference}" for level, reference in pairs]
-    return Axis({name: formula.variables[name].coded(values)}, weights, labels)
+    return Margin({name: formula.variables[name].coded(values)}, weights, labels)
 
 
-def strata(formula: Formula, name: str, values: Sequence[Any]) -> Axis:
+def strata(formula: Formula, name: str, values: Sequence[Any]) -> Margin:
     """Each value by itself."""
     labels = [f"{name} = {value}" for value in values]
-    return Axis({name: formula.variables[name].coded(values)}, np.eye(len(values)), labels)
+    return Margin({name: formula.variables[name].coded(values)}, np.eye(len(values)), labels)
 
 
-def slopes(formula: Formula, ingredients: Term) -> Axis:
+def slopes(formula: Formula, ingredients: Term) -> Margin:
     """The change per unit of each column that these numeric ingredients make."""
     from scipy.linalg import qr
 
@@ -126,7 +126,7 @@ def slopes(formula: Formula, ingredients: Term) -> Axis:
     chosen = order[: values.shape[1] + 1]
     inverse = np.linalg.pinv(centred[chosen] - centred[chosen].mean(axis=0), RANK_TOLERANCE)
     points = {name: formula.points[name][chosen] for name in variables_of([ingredients])}
-    return Axis(points, inverse / lengths[:, None], [term_name(ingredients)] * len(inverse))
+    return Margin(points, inverse / lengths[:, None], [term_name(ingredients)] * len(inverse))
 
 
 def without_rounding(sums: Floats, sizes: Floats) -> Floats:
@@ -135,7 +135,7 @@ def without_rounding(sums: Floats, sizes: Floats) -> Floats:
 
 
 def crossed_contrasts(
-    formula: Formula, moving: Sequence[Axis], held: Iterable[Axis] = (), only: Term = ()
+    formula: Formula, moving: Sequence[Margin], held: Iterable[Margin] = (), only: Term = ()
 ) -> Floats:
     """Coefficients × every combination of the axes' rows, the last axis running fastest.
 

@@ -15,7 +15,7 @@ from modstat.design import margins
 from modstat.design.design import Design
 from modstat.design.formula import Formula
 from modstat.design.hypothesis import Hypothesis, check_how_many
-from modstat.design.margins import Axis, interacting
+from modstat.design.margins import Margin, interacting
 from modstat.design.parsing import Ingredient, Term, parse, variables_of
 from modstat.errors import ModstatError, check_flags, listing
 
@@ -53,7 +53,7 @@ def _variable(formula: Formula, name: Any) -> str:
     )
 
 
-def _slope(formula: Formula, name: str) -> tuple[Axis, Term]:
+def _slope(formula: Formula, name: str) -> tuple[Margin, Term]:
     ingredients = tuple(part for part in formula.codings if name in part.variables)
     axis = margins.slopes(formula, ingredients[:1])
     if len(ingredients) > 1 or len(axis.labels) > 1:
@@ -72,10 +72,10 @@ def _check_interacts(formula: Formula, name: str, other: str) -> None:
         )
 
 
-def _held(formula: Formula, moving: list[str], within: Within, at: At) -> list[Axis]:
+def _held(formula: Formula, moving: list[str], within: Within, at: At) -> list[Margin]:
     if not isinstance(at, Mapping | None):
         raise ModstatError(f"at={at!r} must be a dict, such as at={{'time': '24h'}}.")
-    held: dict[str, Axis] = {}
+    held: dict[str, Margin] = {}
     for given, chosen in [*((name, None) for name in _as_list(within)), *(at or {}).items()]:
         name = _variable(formula, given)
         for other in moving:
@@ -124,11 +124,11 @@ def _all_pairs(formula: Formula, name: str, level: Levels, remedy: str) -> list[
     return [(later, earlier) for earlier, later in combinations(levels, 2)]
 
 
-def _stratum_labels(held: list[Axis]) -> list[str]:
+def _stratum_labels(held: list[Margin]) -> list[str]:
     return [" | " + ", ".join(one) if one else "" for one in product(*(a.labels for a in held))]
 
 
-def _in_strata(formula: Formula, factor: Factor, held: list[Axis]) -> list[Factor]:
+def _in_strata(formula: Formula, factor: Factor, held: list[Margin]) -> list[Factor]:
     """The factor among each stratum's samples. Holding a covariate leaves no sample out."""
     found = [factor.codes]
     for name, values in (item for axis in held for item in axis.points.items()):
@@ -140,8 +140,8 @@ def _in_strata(formula: Formula, factor: Factor, held: list[Axis]) -> list[Facto
 
 def _ask(
     design: Design,
-    moving: list[Axis],
-    held: list[Axis],
+    moving: list[Margin],
+    held: list[Margin],
     only: Term,
     remedy: str,
     group_sizes: Mapping[str, int] | None = None,
@@ -225,7 +225,7 @@ def interaction(
         _check_interacts(formula, name, other)
     references = _references(formula, names, reference)
     remedy = f"Name a level of each factor in reference=, or use test({':'.join(names)!r})."
-    moving: list[Axis] = []
+    moving: list[Margin] = []
     only: Term = ()
     for name in names:
         if name in references:
@@ -279,7 +279,7 @@ def _owned_effects(formula: Formula, term: Term) -> list[Term]:
     ]
 
 
-def _effect_axes(formula: Formula, effect: Term) -> list[Axis]:
+def _effect_axes(formula: Formula, effect: Term) -> list[Margin]:
     moving = [
         margins.differences(formula, f.name, list(product(f.levels[1:], f.levels[:1])))
         for f in map(formula.factor_of, effect)
@@ -290,7 +290,7 @@ def _effect_axes(formula: Formula, effect: Term) -> list[Axis]:
     return moving
 
 
-def _term_contrasts(design: Design, term: Term, held: list[Axis]) -> list[tuple[Floats, str]]:
+def _term_contrasts(design: Design, term: Term, held: list[Margin]) -> list[tuple[Floats, str]]:
     """In each stratum: the term's contrasts, and what to call the first of them."""
     formula, n_strata = _formula(design), math.prod(len(axis.labels) for axis in held)
     effects = {effect: _effect_axes(formula, effect) for effect in _owned_effects(formula, term)}
@@ -316,7 +316,7 @@ def term_spaces(design: Design) -> list[Floats]:
     return [vectors for vectors in found if vectors.any()]
 
 
-def _coefficient(design: Design, name: str, held: list[Axis]) -> list[tuple[Floats, str]]:
+def _coefficient(design: Design, name: str, held: list[Margin]) -> list[tuple[Floats, str]]:
     if name not in design.columns or held:
         known = design.term_names(np.ones(len(design.columns), dtype=bool))
         raise ModstatError(

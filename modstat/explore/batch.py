@@ -310,7 +310,7 @@ _FEWEST_GENES = 10
 _MAX_STEPS, _SETTLED = 200, 1e-9
 
 
-class _Estimates(NamedTuple):
+class _BatchMoments(NamedTuple):
     """Each gene's SD; then genes × batches, in units of it."""
 
     sd: Floats
@@ -324,7 +324,7 @@ class _Batches:
     split: Callable[[Floats], Split]
     factor: Factor
 
-    def estimates(self, block: Floats) -> _Estimates:
+    def estimates(self, block: Floats) -> _BatchMoments:
         parts, seen = self.split(block), ~np.isnan(block)
         members = np.eye(len(self.factor.levels))[self.factor.codes]
         sizes, squares = seen @ members, np.square(np.nan_to_num(parts.residuals)) @ members
@@ -332,14 +332,14 @@ class _Batches:
         variance[is_rounding_noise(variance, np.fmax.reduce(np.abs(block), axis=1))] = np.nan
         sd = np.sqrt(variance)[:, None]
         shifts = np.where(seen, parts.batch, 0) @ members / sizes
-        return _Estimates(sd, sizes, shifts / sd, squares / sd**2)
+        return _BatchMoments(sd, sizes, shifts / sd, squares / sd**2)
 
     def adjusted(self, block: Floats, shifts: Floats, spreads: Floats) -> Floats:
         parts, codes = self.split(block), self.factor.codes
         return parts.kept + (parts.batch + parts.residuals - shifts[:, codes]) / spreads[:, codes]
 
 
-def _posterior(found: _Estimates, batches: Factor) -> tuple[Floats, Floats]:
+def _posterior(found: _BatchMoments, batches: Factor) -> tuple[Floats, Floats]:
     """Shifts are normal and variances inverse gamma, with the moments of all genes' estimates."""
     sizes, shifts = found.sizes, found.shifts
     variances = np.where(sizes > 1, found.squares / (sizes - 1), np.nan)

@@ -35,7 +35,7 @@ _NO_BEARING = 1e-10
 _MOST_EFFECT = 1000.0
 
 
-class Scale(NamedTuple):
+class ModeratedScale(NamedTuple):
     """Each gene's moderated σ² with its df, its own σ², the prior's df, and `residual_size`."""
 
     variances: Floats
@@ -45,7 +45,7 @@ class Scale(NamedTuple):
     size: Floats | None
 
 
-class Null(NamedTuple):
+class NullFit(NamedTuple):
     """The fit in which the contrasts `vectors` are held fixed."""
 
     vectors: Floats
@@ -70,7 +70,7 @@ def residual_size(model: Model, fit: Residuals) -> Floats | None:
     return _average(_sizes(fit, fit.family.information(fit.eta, fit.cells)), fit.freedom)
 
 
-def _spread(fit: Residuals, shares: Floats, weights: Floats, scale: Scale) -> Floats:
+def _spread(fit: Residuals, shares: Floats, weights: Floats, scale: ModeratedScale) -> Floats:
     """Check 1. `shares` are the samples' leverages on the question."""
     shares = shares * (fit.lends_df & (shares > _NO_BEARING))
     total, errors = shares.sum(axis=0), fit.studentised
@@ -92,7 +92,7 @@ def _deletion(fit: Residuals, eta: Floats, leverage: Floats, genes: Ints) -> Flo
 
 
 def _without_one(
-    fit: Residuals, null: Null, shares: Floats, weights: Floats, ratio: Floats, genes: Ints
+    fit: Residuals, null: NullFit, shares: Floats, weights: Floats, ratio: Floats, genes: Ints
 ) -> Floats:
     """Check 2: these genes' likelihood ratios without their most helpful high-leverage sample."""
     shares, lowest = shares[:, genes], ratio[genes]
@@ -110,7 +110,7 @@ def _without_one(
 
 
 def calibrated_scale(
-    fit: Residuals, null: Null, ratio: Floats, sign: Floats, scale: Scale
+    fit: Residuals, null: NullFit, ratio: Floats, sign: Floats, scale: ModeratedScale
 ) -> Floats:
     """The σ² to divide each likelihood `ratio` by. `sign` is that of a single effect."""
     solver, cells, k = fit.solver, fit.cells, null.vectors.shape[1]

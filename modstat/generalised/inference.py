@@ -10,7 +10,7 @@ import numpy as np
 from modstat.arrays import Floats, Ints, Mask
 from modstat.data.blocks import map_genes
 from modstat.design.hypothesis import Hypothesis
-from modstat.generalised.calibration import Null, Scale, calibrated_scale, residual_size
+from modstat.generalised.calibration import ModeratedScale, NullFit, calibrated_scale, residual_size
 from modstat.generalised.dispersion import maximum_likelihood
 from modstat.generalised.families import COUNT, Cells, Model, ZeroInflated
 from modstat.generalised.irls import Parameters, irls, linear_predictor, starting_values
@@ -133,7 +133,7 @@ class FittedBlock:
 
     def likelihood_ratio(
         self, vectors: Floats, value: float, refit: bool
-    ) -> tuple[Floats, Mask, Null]:
+    ) -> tuple[Floats, Mask, NullFit]:
         """Against the model in which the contrasts have this `value`; with `refit`, its own φ."""
         model, family, cells, fit = self.model, self.model.distribution, self.cells, self.residuals
         reduced, start = model.solver.without(vectors), None
@@ -154,7 +154,7 @@ class FittedBlock:
                 self.best.log_likelihood(family, cells) - null.log_likelihood(family, cells)
             )
         eta = linear_predictor(reduced, null.coefficients, cells)
-        return np.maximum(ratio, 0), null.converged, Null(vectors, reduced, eta)
+        return np.maximum(ratio, 0), null.converged, NullFit(vectors, reduced, eta)
 
 
 class Statistics(NamedTuple):
@@ -176,7 +176,7 @@ def null_values(options: Options, unit: float) -> list[float]:
 
 
 def _statistics(
-    block: FittedBlock, vectors: Floats, value: float, method: str, scale: Scale
+    block: FittedBlock, vectors: Floats, value: float, method: str, scale: ModeratedScale
 ) -> tuple[Any, ...]:
     model, (effects, covariance, infinite) = block.model, block.effects(vectors)
     variances, converged = scale.variances, block.best.converged
@@ -212,7 +212,7 @@ def block_statistics(
         best, cells = block.best.take(np.flatnonzero(fitted)), block.cells.take(fitted)
         block = FittedBlock(block.model, best, cells)
     size = residual_size(block.model, block.residuals) if method == "calibrated" else None
-    given = Scale._make([*(part[fitted] for part in scale), size])
+    given = ModeratedScale._make([*(part[fitted] for part in scale), size])
     for vectors in questions:
         part, vectors = block.concerning(vectors)
         found += [_statistics(part, vectors, value, method, given) for value in values]

@@ -14,7 +14,7 @@ from modstat.data.threads import run_in_order
 from modstat.data.types import Labels, Shaped
 from modstat.errors import ModstatError, check_count, listing
 from modstat.genesets.camera import noise_share
-from modstat.genesets.members import GeneSets, Members, as_text
+from modstat.genesets.members import GeneSets, Members, ids_as_text
 from modstat.genesets.residuals import GeneModel, correlations, gene_model
 from modstat.genesets.result import (
     NO_BACKGROUND,
@@ -24,7 +24,7 @@ from modstat.genesets.result import (
     annotated_genes,
     for_each_comparison,
 )
-from modstat.genesets.running_sum import Ranking, against_random_sets
+from modstat.genesets.running_sum import RankedScores, against_random_sets
 from modstat.history import recorded
 from modstat.numerics import tails
 from modstat.results.comparison import Comparison
@@ -46,12 +46,12 @@ _PERMUTED = (
 class Enrichment(SetComparison):
     """With what a plot of the running sum needs."""
 
-    ranking: Ranking
+    ranking: RankedScores
     # Sets × places in the ranking.
     members: Members
 
 
-def _observed(ranking: Ranking, sets: Members) -> tuple[Floats, Members]:
+def _observed(ranking: RankedScores, sets: Members) -> tuple[Floats, Members]:
     """Each set's enrichment score, and its leading edge."""
     scores, edge = np.full(len(sets.sizes), np.nan), sets.matrix.copy()
     for batch, places in sets.by_size():
@@ -64,15 +64,15 @@ def _observed(ranking: Ranking, sets: Members) -> tuple[Floats, Members]:
     return scores, Members(edge)
 
 
-def _shifts(ranking: Ranking, scores: Floats) -> Floats:
+def _shifts(ranking: RankedScores, scores: Floats) -> Floats:
     return np.where(scores > 0, ranking.shifts(scores), ranking.mirrored.shifts(-scores))
 
 
 @dataclass(frozen=True, eq=False)
-class _Rotations:
+class _RotatedRankings:
     """Rankings of the genes by a random combination of their residuals, plus real effects."""
 
-    ranking: Ranking
+    ranking: RankedScores
     # Places × residual df, of unit variance, and the SD of the independent part at each place.
     residuals: np.ndarray
     independent: np.ndarray
@@ -113,7 +113,7 @@ def _real_variance(z: Floats, directions: Floats) -> float:
 def _against_rotations(
     model: GeneModel,
     order: Ints,
-    ranking: Ranking,
+    ranking: RankedScores,
     sets: Members,
     scores: Floats,
     rotations: int,
@@ -135,7 +135,7 @@ def _against_rotations(
     correlation = correlations(directions[has_residuals], sets.among(has_residuals))
     real = _real_variance(model.z, directions)
     step = int(np.clip(_BATCH_CELLS // n_genes, 1, 100))
-    rotate = _Rotations(
+    rotate = _RotatedRankings(
         ranking,
         (directions * np.sqrt(df)).astype(np.float32),
         np.sqrt(real + ~has_residuals).astype(np.float32),
@@ -172,8 +172,8 @@ def _test(rotations: int, seed: int, tested: Tested) -> list[SetComparison]:
     gene_scores = model.scores if model else tested.part.statistic[tested.rows]
     order = np.argsort(-gene_scores, kind="stable")
     if (np.diff(gene_scores[order]) == 0).any():
-        order = np.lexsort((as_text(tested.names).astype(str), -gene_scores))
-    ranking, is_all = Ranking(gene_scores[order]), tested.sets.sizes == len(order)
+        order = np.lexsort((ids_as_text(tested.names).astype(str), -gene_scores))
+    ranking, is_all = RankedScores(gene_scores[order]), tested.sets.sizes == len(order)
     sets = Members(tested.sets.emptied(is_all).among(order).matrix.sorted_indices())
     scores, edge = _observed(ranking, sets)
     log_p, typical = against_random_sets(ranking, scores, sets.sizes)
@@ -239,7 +239,7 @@ def _ranking_as_result(scores: object, by: Labels | None) -> Result:
     ids = scores.index
     if by is not None:
         ids = gene_column(annotated_genes(_scored(ids, values, "")), by, "by")
-    means = pd.Series(values).groupby(as_text(ids)).mean()
+    means = pd.Series(values).groupby(ids_as_text(ids)).mean()
     if means.nunique() < 2:
         raise ModstatError("The scores are all equal or missing, so they rank no gene.")
     return _scored(means.index, means.to_numpy(), str(scores.name or "scores"))

@@ -77,13 +77,13 @@ class Members:
     def listed(self, names: pd.Index, reverse: Mask | bool = False) -> np.ndarray:
         """Each set's names as one text, in the order of the genes or in its `reverse`."""
         matrix = self.matrix.sorted_indices()
-        texts = as_text(names)[matrix.indices].tolist()
+        texts = ids_as_text(names)[matrix.indices].tolist()
         steps = np.broadcast_to(np.where(reverse, -1, 1), len(self.sizes)).tolist()
         spans = zip(pairwise(matrix.indptr.tolist()), steps, strict=True)
         return np.array([", ".join(texts[a:b][::step]) for (a, b), step in spans], dtype=object)
 
 
-def as_text(ids: Any) -> np.ndarray:
+def ids_as_text(ids: Any) -> np.ndarray:
     """Entrez ids are often numbers on one side and text on the other."""
     ids = np.asarray(ids, dtype=object)
     if pd.api.types.infer_dtype(ids, skipna=False) == "string":
@@ -122,7 +122,7 @@ def _from_table(table: pd.DataFrame, names: np.ndarray) -> Mapping[Any, Any]:
             'cancel. Test them apart, as table[table["weight"] > 0] and so on.'
         )
     known = pd.Index(names, dtype=object)
-    best = max(genes, key=lambda column: known.isin(as_text(table[column].unique())).sum())
+    best = max(genes, key=lambda column: known.isin(ids_as_text(table[column].unique())).sum())
     ids = table[best].to_numpy(dtype=object)
     rows = table.groupby(sets[0], sort=False, observed=True).indices
     return {name: ids[positions] for name, positions in rows.items()}
@@ -133,7 +133,9 @@ def as_mapping(sets: Any, names: pd.Index | pd.Series) -> Mapping[Any, Any]:
     if isinstance(sets, str | PathLike):
         sets = read_gmt(sets)
     elif hasattr(sets, "columns"):
-        sets = _from_table(sets.to_pandas() if hasattr(sets, "to_pandas") else sets, as_text(names))
+        sets = _from_table(
+            sets.to_pandas() if hasattr(sets, "to_pandas") else sets, ids_as_text(names)
+        )
     elif isinstance(sets, pd.Series) and sets.index.is_unique:
         sets = sets.to_dict()
     if not isinstance(sets, Mapping) or not sets:
@@ -149,7 +151,7 @@ def as_mapping(sets: Any, names: pd.Index | pd.Series) -> Mapping[Any, Any]:
 
 def naming_column(sets: Mapping[Any, Any], genes: pd.DataFrame) -> Any:
     """The annotation column that holds the most of the sets' ids, or None if the gene ids do."""
-    listed = as_text(np.fromiter(set(chain.from_iterable(sets.values())), object))
+    listed = ids_as_text(np.fromiter(set(chain.from_iterable(sets.values())), object))
     # Lengths and positions would pass for Entrez ids.
     columns = [
         name
@@ -159,7 +161,7 @@ def naming_column(sets: Mapping[Any, Any], genes: pd.DataFrame) -> Any:
 
     def matched(column: Any) -> int:
         names = genes.index if column is None else genes[column]
-        return int(pd.Index(as_text(names.unique()), dtype=object).isin(listed).sum())
+        return int(pd.Index(ids_as_text(names.unique()), dtype=object).isin(listed).sum())
 
     return max([None, *columns], key=matched)
 
@@ -216,7 +218,7 @@ def match(sets: Mapping[Any, Any], names: pd.Series | pd.Index, option: str = "b
     listed = np.fromiter(chain.from_iterable(sets.values()), object, len(owners))
     if len(listed) and pd.api.types.infer_dtype(listed) == "boolean":
         raise ModstatError("The sets hold True and False. List the ids of each set's genes.")
-    listed, texts = as_text(listed), as_text(names)
+    listed, texts = ids_as_text(listed), ids_as_text(names)
     named = np.flatnonzero(texts != "")
     shared, parts = _parts(texts)
     rows = np.r_[named, shared]

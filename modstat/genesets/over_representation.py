@@ -10,7 +10,7 @@ from modstat.arrays import Floats, Mask
 from modstat.data.labels import gene_numbers
 from modstat.data.types import Labels, Numbers, Shaped
 from modstat.errors import ModstatError, check_proportion, listing
-from modstat.genesets.members import GeneSets, as_text
+from modstat.genesets.members import GeneSets, ids_as_text
 from modstat.genesets.result import (
     NO_BACKGROUND,
     SetComparison,
@@ -115,7 +115,7 @@ def _ids(given: object, argument: str) -> pd.Index:
     if ids.inferred_type == "boolean":
         raise ModstatError(f"{argument} holds True and False. List the genes' ids.")
     # A set's order changes from run to run.
-    return ids[np.argsort(as_text(ids))] if isinstance(given, set | frozenset) else ids
+    return ids[np.argsort(ids_as_text(ids))] if isinstance(given, set | frozenset) else ids
 
 
 def _list_as_result(ids: object, universe: object) -> Result:
@@ -126,7 +126,7 @@ def _list_as_result(ids: object, universe: object) -> Result:
             "the whole genome, any set that the tissue expresses would seem enriched."
         )
     tested = _ids(universe, "universe").unique().infer_objects()
-    known, wanted = (pd.Index(as_text(each), dtype=object) for each in (tested, hits))
+    known, wanted = (pd.Index(ids_as_text(each), dtype=object) for each in (tested, hits))
     if not (inside := wanted.isin(known)).all():
         raise ModstatError(
             f"The genes {listing(hits[~inside], 4)} are not in the universe, which has "

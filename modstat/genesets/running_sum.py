@@ -30,7 +30,7 @@ _OFTEN_TIED, _USUAL_SIZES = 0.1, np.arange(1, 501)
 
 
 @dataclass(frozen=True, eq=False)
-class Ranking:
+class RankedScores:
     """Scores in falling order. A gene's place is its position here."""
 
     scores: Floats
@@ -55,9 +55,9 @@ class Ranking:
         return scores, peaks
 
     @cached_property
-    def mirrored(self) -> "Ranking":
+    def mirrored(self) -> "RankedScores":
         """In which the negative enrichment scores are the positive ones."""
-        return Ranking(-self.scores[::-1])
+        return RankedScores(-self.scores[::-1])
 
     @cached_property
     def _by_shift(self) -> tuple[Floats, Floats]:
@@ -87,7 +87,7 @@ class Ranking:
 class _UpperTail:
     """The law of the positive enrichment scores of random sets."""
 
-    def __init__(self, ranking: Ranking) -> None:
+    def __init__(self, ranking: RankedScores) -> None:
         self.ranking, n_genes = ranking, len(ranking.scores)
         ends = np.geomspace(max(1, 4 * n_genes // kernels.SLOTS), max(1, n_genes / 16), 14)
         cuts = np.r_[ends - 1, np.linspace(0, n_genes - 1, 25), n_genes - ends[::2]].astype(int)
@@ -201,7 +201,9 @@ class _UpperTail:
         return np.maximum(log_p, one_set), np.tanh(np.exp(curves[:, -1]))
 
 
-def against_random_sets(ranking: Ranking, scores: Floats, sizes: Ints) -> tuple[Floats, Floats]:
+def against_random_sets(
+    ranking: RankedScores, scores: Floats, sizes: Ints
+) -> tuple[Floats, Floats]:
     """Among random sets of each size whose score has the same sign: ln p, and the mean |score|."""
     log_p, typical = np.full(len(scores), np.nan), np.full(len(scores), np.nan)
     for chosen, side in ((scores > 0, ranking), (scores <= 0, ranking.mirrored)):

@@ -33,7 +33,7 @@ from modstat.results.comparison import Comparison
 from modstat.results.result import Result
 
 
-class _Estimate(NamedTuple):
+class _MeanAndError(NamedTuple):
     effect: Floats
     se: Floats
     df: Floats
@@ -41,28 +41,34 @@ class _Estimate(NamedTuple):
     problems: Ints
 
 
-def _welch(moments: Moments) -> _Estimate:
+def _welch(moments: Moments) -> _MeanAndError:
     errors = moments.variances / moments.counts
     df = satterthwaite_df(errors, moments.counts - 1)
     problems = moments.problems(moments.counts.min(axis=0) < 2, moments.within_squares == 0)
-    return _Estimate(moments.difference, np.sqrt(errors.sum(axis=0)), df, moments.mean, problems)
+    return _MeanAndError(
+        moments.difference, np.sqrt(errors.sum(axis=0)), df, moments.mean, problems
+    )
 
 
-def _pooled(moments: Moments) -> _Estimate:
+def _pooled(moments: Moments) -> _MeanAndError:
     se = np.sqrt(moments.pooled_variance * (1 / moments.counts).sum(axis=0))
     problems = moments.pooled_problems()
-    return _Estimate(moments.difference, se, moments.residual_df, moments.mean, problems)
+    return _MeanAndError(moments.difference, se, moments.residual_df, moments.mean, problems)
 
 
-def _mean_difference(differences_of: Callable[[Floats], Differences], block: Floats) -> _Estimate:
+def _mean_difference(
+    differences_of: Callable[[Floats], Differences], block: Floats
+) -> _MeanAndError:
     differences = differences_of(block)
     moments = differences.moments
     se = np.sqrt(moments.pooled_variance / moments.total)
     problems = differences.problems_for_t()
-    return _Estimate(moments.mean, se, moments.residual_df, differences.mean, problems)
+    return _MeanAndError(moments.mean, se, moments.residual_df, differences.mean, problems)
 
 
-def _tested(estimate: Callable[[Any], _Estimate], alternative: str, given: Any) -> tuple[Any, ...]:
+def _tested(
+    estimate: Callable[[Any], _MeanAndError], alternative: str, given: Any
+) -> tuple[Any, ...]:
     found = estimate(given)
     t = found.effect / found.se
     return *found, t, t_p_value(t, found.df, alternative)
@@ -86,7 +92,7 @@ def _comparison(
 
 
 def _two_group_test(
-    method: str, grouping: Grouping, estimate: Callable[[Moments], _Estimate], alternative: str
+    method: str, grouping: Grouping, estimate: Callable[[Moments], _MeanAndError], alternative: str
 ) -> Result:
     check_choice("alternative", alternative, ALTERNATIVES)
     parts = [

@@ -18,7 +18,7 @@ from modstat.io.names import (
     name_stem,
     names_ids,
 )
-from modstat.io.numbers import Numbers, column_numbers, is_number, is_total, table_numbers
+from modstat.io.numbers import NumericColumn, column_numbers, is_number, is_total, table_numbers
 from modstat.io.table import Table
 
 # Such as 1,234.5, (0.5), <5, −2e−3, 7* or 12%.
@@ -40,7 +40,7 @@ class Roles:
     samples: dict[int, Floats]
 
 
-def sample_values(table: Table, column: int, numbers: Numbers) -> Floats:
+def sample_values(table: Table, column: int, numbers: NumericColumn) -> Floats:
     """A sample's values, which may be missing but not text."""
     if numbers.text is not None:
         row = int(np.argmax(numbers.text))
@@ -62,7 +62,7 @@ def _is_miswritten(text: str) -> bool:
     return bool(_MISWRITTEN_NUMBER.fullmatch(text) or (date and int(date[1] or 0) < 1970))
 
 
-def _is_prose(table: Table, column: int, numbers: Numbers) -> bool:
+def _is_prose(table: Table, column: int, numbers: NumericColumn) -> bool:
     """Symbols may have a few numbers among them; a sample has one marker, such as "n.d."."""
     if numbers.text is None:
         return False
@@ -72,7 +72,7 @@ def _is_prose(table: Table, column: int, numbers: Numbers) -> bool:
     return len(texts) > int(np.isfinite(numbers.values).sum())
 
 
-def _is_empty_note(table: Table, column: int, numbers: Numbers) -> bool:
+def _is_empty_note(table: Table, column: int, numbers: NumericColumn) -> bool:
     """An empty column is a sample that failed only if others are named like it."""
     if not np.isnan(numbers.values).all() or numbers.text is not None:
         return False
@@ -91,7 +91,7 @@ def _check_has_header(table: Table, listed: Collection[str]) -> None:
             )
 
 
-def _holds_ids(table: Table, numbers: Numbers) -> bool:
+def _holds_ids(table: Table, numbers: NumericColumn) -> bool:
     """Whether a first column with an unknown name holds ids, which may be whole numbers."""
     values = numbers.values
     if numbers.text is not None or not len(values):

@@ -28,7 +28,7 @@ PROBED_ROWS, PROBED_COLUMNS = 50, 4
 LONG_TABLE = 1_000
 
 
-class Numbers(NamedTuple):
+class NumericColumn(NamedTuple):
     """A column's values, NaN where missing or text, and which cells are text, if any are."""
 
     values: Floats
@@ -74,25 +74,25 @@ def _with_marks_swapped(cells: pa.ChunkedArray) -> pa.ChunkedArray:
     )
 
 
-def column_numbers(table: Table, column: int, decimal: str) -> Numbers:
+def column_numbers(table: Table, column: int, decimal: str) -> NumericColumn:
     cells = table.columns[column]
     if pa.types.is_boolean(cells.type):  # Flags would pass for a sample of 0 and 1.
         cells = cells.cast(pa.string())
     if decimal == ",":
         cells = _with_marks_swapped(cells)
     if (values := _try_floats(cells)) is not None:
-        return Numbers(values)
+        return NumericColumn(values)
     cells = _present(cells)
     if (values := _try_floats(cells)) is not None:
-        return Numbers(values)
+        return NumericColumn(values)
     valid = pc.match_substring_regex(cells, _NUMBER.format("."))
     values = _floats(pc.if_else(valid, cells, None))
     text = ~valid.fill_null(True).to_numpy()
-    return Numbers(values, text if text.any() else None)
+    return NumericColumn(values, text if text.any() else None)
 
 
 def possible_thousands(
-    table: Table, numbers: dict[int, Numbers], mark: str
+    table: Table, numbers: dict[int, NumericColumn], mark: str
 ) -> tuple[int, int] | None:
     """The row and column of a cell such as 1,234 that, beside 12, would pass for a decimal."""
     first: tuple[int, int] | None = None
@@ -110,7 +110,7 @@ def possible_thousands(
     return first if bare or (mark == "," and table.delimiter != ";") else None
 
 
-def _count_text(numbers: dict[int, Numbers]) -> int:
+def _count_text(numbers: dict[int, NumericColumn]) -> int:
     return sum(int(text.sum()) for _, text in numbers.values() if text is not None)
 
 
@@ -124,10 +124,12 @@ def _likelier_first(table: Table, columns: Sequence[int]) -> tuple[str, str]:
     return ".", ","
 
 
-def table_numbers(table: Table, columns: Sequence[int], decimal: str | None) -> dict[int, Numbers]:
+def table_numbers(
+    table: Table, columns: Sequence[int], decimal: str | None
+) -> dict[int, NumericColumn]:
     """These columns as numbers, by the mark that more cells have. `decimal` settles a doubt."""
 
-    def parsed(chosen: Sequence[int], mark: str) -> dict[int, Numbers]:
+    def parsed(chosen: Sequence[int], mark: str) -> dict[int, NumericColumn]:
         return {column: column_numbers(table, column, mark) for column in chosen}
 
     mark, other = _likelier_first(table, columns)

@@ -17,7 +17,7 @@ from modstat.data.align import find_ids
 from modstat.data.ids import is_positional
 from modstat.errors import ModstatError, listing, warn
 from modstat.io.names import TOTALS, names_ids
-from modstat.io.numbers import MISSING_LABELS, Numbers, table_numbers
+from modstat.io.numbers import MISSING_LABELS, NumericColumn, table_numbers
 from modstat.io.table import Table
 
 # Beyond this a float no longer holds every whole number.
@@ -30,7 +30,7 @@ def sheet_table(source: str, columns: Mapping[str, Sequence[str]], line: int) ->
     return Table(source, list(columns), cells, lambda _: line)
 
 
-def plain_numbers(cells: pa.ChunkedArray, numbers: Numbers) -> np.ndarray | None:
+def plain_numbers(cells: pa.ChunkedArray, numbers: NumericColumn) -> np.ndarray | None:
     """The numbers, as integers if they are, unless the cells are text or codes such as 007."""
     values = numbers.values
     if numbers.text is not None or np.isnan(values).all():
@@ -61,7 +61,7 @@ def _one_spelling(table: Table, column: int, labels: list[str], level_case: str)
     }
 
 
-def _warn_of_stray_text(table: Table, column: int, numbers: Numbers) -> None:
+def _warn_of_stray_text(table: Table, column: int, numbers: NumericColumn) -> None:
     if numbers.text is not None and np.isfinite(numbers.values).sum() > 2 * numbers.text.sum():
         row = int(np.argmax(numbers.text))
         warn(
@@ -80,7 +80,7 @@ def _are_codes(cells: np.ndarray, values: Floats) -> bool:
     return len(spellings) > len(set(values[seen]))
 
 
-def _typed(table: Table, column: int, numbers: Numbers, level_case: str) -> np.ndarray | list:
+def _typed(table: Table, column: int, numbers: NumericColumn, level_case: str) -> np.ndarray | list:
     cells = table.text(column)
     values = plain_numbers(table.trimmed(column), numbers)
     if values is not None and not _are_codes(cells, numbers.values):
@@ -98,12 +98,12 @@ def _typed(table: Table, column: int, numbers: Numbers, level_case: str) -> np.n
 def _likeliest_ids(table: Table, columns: list[int]) -> int:
     """With no matrix to go by: a column named like "sample" or "id", or else the first."""
 
-    def merit(column: int) -> tuple[bool, bool]:
+    def preference(column: int) -> tuple[bool, bool]:
         name = table.names[column]
         holds_ids = names_ids(name) and len(set(table.text(column))) == len(table)
         return holds_ids and "sample" in name.lower(), holds_ids
 
-    return max(columns, key=merit)
+    return max(columns, key=preference)
 
 
 def _sample_rows(table: Table, ids: int) -> Table:
@@ -187,12 +187,12 @@ def listed_in(sheet: SheetFile | pd.DataFrame | None, names: Iterable[str]) -> d
 def best_naming(sheet: SheetFile | pd.DataFrame | None, namings: list[list[str]]) -> list[str]:
     """Of several ways to name the samples, the one that the sheet uses, or else the first."""
 
-    def merit(names: list[str]) -> tuple[bool, int, int]:
+    def preference(names: list[str]) -> tuple[bool, int, int]:
         listed = listed_in(sheet, names)
         is_usable = all(names) and len(set(names)) == len(names)
         return is_usable, len(listed), sum(name == text for name, text in listed.items())
 
-    return max(namings, key=merit)
+    return max(namings, key=preference)
 
 
 # The response codes that SAM's own layout has in place of sample names.

@@ -26,7 +26,7 @@ _OWN_COST = 20
 
 
 @dataclass(frozen=True, eq=False)
-class _Reml:
+class _SubjectRatios:
     """Finds each gene's ratio of the variance between subjects to that within them."""
 
     subjects: Subjects
@@ -114,7 +114,7 @@ def gene_correlations(
     ratios = np.full(observations.data.shape[0], np.nan)
     if subjects.largest < 2:
         return ratios
-    reml = _Reml(subjects, design.basis.rank)
+    reml = _SubjectRatios(subjects, design.basis.rank)
     noise, has_own = Noise(sample_weights), np.ones(len(ratios), dtype=bool)
     if reml.shares_spectrum and (shared := shared_projection(observations, design, noise)):
         ratios, has_own = observations.map(partial(reml.of_complete, shared, reml.spectrum(shared)))

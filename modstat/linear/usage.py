@@ -57,14 +57,14 @@ class UsageResult(Result):
 
 
 @dataclass(frozen=True)
-class _Genes:
+class _GeneOfFeature:
     """The gene of each feature. A feature without one has the last code, which is no gene's."""
 
     codes: Ints
     ids: pd.Index
 
     @classmethod
-    def of(cls, labels: pd.Series) -> "_Genes":
+    def of(cls, labels: pd.Series) -> "_GeneOfFeature":
         codes, ids = pd.factorize(labels.mask(labels.isin(["", "-", "---"])))
         return cls(np.where(codes < 0, len(ids), codes), pd.Index(ids, name=labels.name))
 
@@ -98,7 +98,7 @@ def _linear(fit: Fit[Any]) -> LinearFit:
     )
 
 
-def _log_ratios(values: Floats, weights: Floats, genes: _Genes) -> tuple[Floats, Floats]:
+def _log_ratios(values: Floats, weights: Floats, genes: _GeneOfFeature) -> tuple[Floats, Floats]:
     """Each cell minus the weighted mean of its gene's other features, and the weight of that.
 
     Features are first put on one level, by the additive fit of feature + sample within a gene.
@@ -120,13 +120,13 @@ def _log_ratios(values: Floats, weights: Floats, genes: _Genes) -> tuple[Floats,
     return np.where(is_known, ratios, np.nan), np.where(is_known, weights * (1 - shares), 1)
 
 
-def _to_log_ratios(values: Floats, weights: Floats, genes: _Genes) -> None:
+def _to_log_ratios(values: Floats, weights: Floats, genes: _GeneOfFeature) -> None:
     """`_log_ratios` in place, a block of whole genes at a time."""
     order = np.argsort(genes.codes, kind="stable")
     codes = genes.codes[order]
     cuts = np.unique(np.searchsorted(codes, codes[:: default_block_rows(values.shape[1])]))
     for rows in np.split(order, cuts[1:]):
-        own = _Genes.of(pd.Series(genes.codes[rows]))
+        own = _GeneOfFeature.of(pd.Series(genes.codes[rows]))
         values[rows], weights[rows] = _log_ratios(values[rows], weights[rows], own)
 
 
@@ -138,7 +138,7 @@ def _own_copies(response: Response) -> tuple[Floats, Floats]:
     return response.values.copy(), Noise(np.ones(response.values.shape[1])).cell_weights(*response)
 
 
-def _tests_of_ratios(result: ModelResult, fit: LinearFit, genes: _Genes) -> Result:
+def _tests_of_ratios(result: ModelResult, fit: LinearFit, genes: _GeneOfFeature) -> Result:
     values, weights = fit.observations.map(_own_copies)
     tested = genes.with_company((weights > 0).any(axis=1) & ~fit.estimates.is_constant)
     weights[~tested] = 0
@@ -168,7 +168,7 @@ def _alone(status: Status, alone: Mask) -> Status:
 
 
 def _diff_splice(
-    result: ModelResult, fit: LinearFit, genes: _Genes, hypothesis: Hypothesis
+    result: ModelResult, fit: LinearFit, genes: _GeneOfFeature, hypothesis: Hypothesis
 ) -> tuple[Comparison, Comparison]:
     """limma's t test of each feature, and F test of each gene."""
     if hypothesis.joint:
@@ -203,7 +203,7 @@ def _diff_splice(
     return features, joint
 
 
-def _simes(part: Comparison, genes: _Genes, joint: Comparison | None) -> Comparison:
+def _simes(part: Comparison, genes: _GeneOfFeature, joint: Comparison | None) -> Comparison:
     """For each gene, the least of n p₍ᵢ₎/i over its n tested features.
 
     With diffSplice's `joint` test comes its rule, which leaves out the largest p and takes n − 1.
@@ -282,7 +282,7 @@ def differential_usage(
         raise ModstatError(
             "Usage needs the result of a model, such as ms.lm(data, '~ group').compare('group')."
         )
-    genes = _Genes.of(gene_column(result.fit.data, by, "by"))
+    genes = _GeneOfFeature.of(gene_column(result.fit.data, by, "by"))
     if not genes.with_company(np.ones(len(genes.codes), dtype=bool)).any():
         raise ModstatError("No gene has two features. In by=, give the gene of each feature.")
     fit = _linear(result.fit)

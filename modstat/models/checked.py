@@ -41,7 +41,7 @@ from modstat.results.status import Status
 LinearMethod: TypeAlias = Literal["calibrated", "limma"]
 # `read(summarise, genes, df)` joins `summarise(residuals, weights or None, df)` over blocks of the
 # genes at these positions, or of all.
-Reader: TypeAlias = Callable[[Callable[..., Any], Ints | None, Floats], Any]
+ResidualPass: TypeAlias = Callable[[Callable[..., Any], Ints | None, Floats], Any]
 
 # Bradley's (1978) liberal bound on a real error rate over the nominal one.
 TOLERATED = 1.5
@@ -64,7 +64,7 @@ class PooledTest:
     variances: Floats
     residual_df: Floats | float
     moderation: Moderation
-    read: Reader
+    read: ResidualPass
     # What the ratio of two variances may follow, besides any trend of the prior.
     covariate: Floats | None = None
 

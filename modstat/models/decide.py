@@ -75,11 +75,11 @@ def select_genes(p_value: Floats, level: float, adjust: str) -> tuple[Mask, floa
 
 
 def _in_order(keys: Floats, passes: Callable[[np.ndarray], Mask]) -> Mask:
-    """Judge each row in order of its keys, and put the verdicts back in place."""
+    """Judge each row in order of its keys, and put the decisions back in place."""
     order = np.argsort(keys, axis=1, kind="stable")
-    verdicts = np.empty(keys.shape, dtype=bool)
-    np.put_along_axis(verdicts, order, passes(order), axis=1)
-    return verdicts
+    decisions = np.empty(keys.shape, dtype=bool)
+    np.put_along_axis(decisions, order, passes(order), axis=1)
+    return decisions
 
 
 def within_genes(p_value: Floats, level: float, adjust: str) -> Mask:

@@ -22,7 +22,7 @@ from modstat.design.questions import term_spaces
 from modstat.errors import ModstatError
 from modstat.models.observations import Block, Observations
 from modstat.models.solver import Solver
-from modstat.numerics.factors import (
+from modstat.numerics.factor_analysis import (
     MAX_FACTORS,
     count_factors,
     held_out_excess,
@@ -84,7 +84,7 @@ class _Genes(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class _Model:
+class _FactorModel:
     """One round's factors, among samples that are each scaled to equal noise."""
 
     scales: Floats
@@ -190,7 +190,7 @@ def _inverse_sizes(block: Block) -> Floats:
     return np.broadcast_to(np.exp(-block.offsets), block.values.shape)
 
 
-def _plain_model(design: Design, scales: Floats) -> _Model:
+def _plain_model(design: Design, scales: Floats) -> _FactorModel:
     """Without factors. Random terms count as fixed, or subjects would pass for factors."""
     columns = [design.basis.q]
     for term in design.random:
@@ -198,7 +198,7 @@ def _plain_model(design: Design, scales: Floats) -> _Model:
         columns += [members * effect[:, None] for effect in term.values.T]
     fixed = span(np.hstack(columns) * scales[:, None])
     is_centred = design.basis.constant is not None and design.basis.rank > 1
-    return _Model(scales, fixed, fixed[:, :0], np.empty(0), is_centred)
+    return _FactorModel(scales, fixed, fixed[:, :0], np.empty(0), is_centred)
 
 
 def _sample_scales(values: Observations[Floats], design: Design) -> Floats:
@@ -229,7 +229,7 @@ def _check_size(k: int | None, df: int, design: Design) -> None:
 class _Residual(NamedTuple):
     """What the residuals show."""
 
-    model: _Model
+    model: _FactorModel
     genes: _Genes
     root_precisions: Floats
     # Of the samples' mean products; the vectors are samples × eigenvalues.
@@ -238,7 +238,9 @@ class _Residual(NamedTuple):
     gap_variances: Floats
 
 
-def _residual_factors(values: Observations[Floats], model: _Model, k: int | None) -> _Residual:
+def _residual_factors(
+    values: Observations[Floats], model: _FactorModel, k: int | None
+) -> _Residual:
     """Principal components, in turns with the genes' precisions and with filling the gaps."""
     free = np.linalg.qr(model.fixed, mode="complete")[0][:, model.fixed.shape[1] :]
     genes, before = values.map(model.genes), None
@@ -272,7 +274,7 @@ def _outside(columns: Floats) -> Floats:
     return np.linalg.qr(inside := span(columns), mode="complete")[0][:, inside.shape[1] :]
 
 
-def _tested_spaces(design: Design, model: _Model) -> list[Floats]:
+def _tested_spaces(design: Design, model: _FactorModel) -> list[Floats]:
     """Sets of contrasts in which a gene changes together, on the model's fixed columns.
 
     Each term has its own, since every gene may differ between patients while few respond to a

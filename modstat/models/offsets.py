@@ -22,7 +22,7 @@ from modstat.prepare.counts import (
     light_block_genes,
     survey_counts,
 )
-from modstat.prepare.factors import METHODS, scaling_factors
+from modstat.prepare.norm_factors import METHODS, scaling_factors
 
 _ESTIMATED = (*METHODS, "total")
 _LOGGED = Limits(-LOG_CEILING, LOG_CEILING, "a natural log", "Pass np.log of the sizes.")

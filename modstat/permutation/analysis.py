@@ -19,11 +19,11 @@ from modstat.errors import ModstatError, check_choice
 from modstat.history import recorded
 from modstat.numerics.relabel import Rotations
 from modstat.numerics.rounding import is_rounding_noise
-from modstat.permutation import counts, fudge
+from modstat.permutation import counts
 from modstat.permutation.engine import Engine, Scorer, is_large
 from modstat.permutation.fdr import Thresholds, mean_fdr, unchanged_share
 from modstat.permutation.null import permutation_null
-from modstat.permutation.plan import Null, Plan, ScoreName, make_plan
+from modstat.permutation.plan import FudgeRule, Null, Plan, ScoreName, make_plan
 from modstat.permutation.response import Request, Response, read_response
 from modstat.permutation.result import Ranking, SamResult
 from modstat.permutation.samr import samr_fdr, samr_unchanged_share
@@ -141,12 +141,12 @@ def sam(
         data = data.view(samples=response.samples)
     check_testable(data, check_scale, logged=score != "counts", remedy=_LOG_REMEDY)
     plan = make_plan(data, response, score, null, permutations, seed, estimator)
-    rule = fudge.FudgeRule.read(s0, plan.s0_quantile)
+    rule = FudgeRule.read(s0, plan.s0_quantile)
     scored = data
     if score == "counts":
         if s0 != "auto":
             raise ModstatError('score="counts" divides by no standard error. Leave s0= out.')
-        rule, sizes = fudge.FudgeRule(0.0), counts.library_sizes(data, check_scale)
+        rule, sizes = FudgeRule(0.0), counts.library_sizes(data, check_scale)
         scored = counts.mean_ranks(data, sizes, seed, as_samr=estimator == "samr")
         data = counts.logged(data, sizes)
 
@@ -213,7 +213,7 @@ def _min_effect(fold: object, response: Response) -> float | None:
     return math.log2(fold)
 
 
-class _Observed(NamedTuple):
+class _Scored(NamedTuple):
     """`scores.Parts`, and what says whether a gene can be tested."""
 
     r: Floats
@@ -227,20 +227,20 @@ class _Observed(NamedTuple):
     sizes: Floats
 
 
-def _observe_block(score: Score, members: Floats, block: Floats) -> _Observed:
+def _observe_block(score: Score, members: Floats, block: Floats) -> _Scored:
     x = Centred.of(block)
     is_constant = is_rounding_noise(x.squares / x.n, x.size)
-    return _Observed(*score.observe(block, x), x.mean, is_constant, (block == block) @ members)
+    return _Scored(*score.observe(block, x), x.mean, is_constant, (block == block) @ members)
 
 
-def _observe(data: Dataset, response: Response, score: Score) -> _Observed:
+def _observe(data: Dataset, response: Response, score: Score) -> _Scored:
     members = np.empty((data.shape[1], 0))
     if response.groups:
         members = np.eye(len(response.groups.levels))[response.groups.codes]
     return map_blocks(partial(_observe_block, score, members), data)
 
 
-def _testable(genes: _Observed, response: Response, rule: fudge.FudgeRule) -> tuple[Status, float]:
+def _testable(genes: _Scored, response: Response, rule: FudgeRule) -> tuple[Status, float]:
     """Each gene's status, and s₀ from the genes that can be scored."""
     levels = response.groups.levels if response.groups else ()
     is_undefined = ~np.isfinite(genes.r + genes.s) & ~genes.is_constant
@@ -312,8 +312,8 @@ def _rank(
 def _comparison(
     response: Response,
     plan: Plan,
-    observed: _Observed,
-    measured: _Observed,
+    observed: _Scored,
+    measured: _Scored,
     states: Status,
     ranking: Ranking,
 ) -> Comparison:

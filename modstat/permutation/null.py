@@ -20,7 +20,7 @@ _CACHED_SCORES = 1 << 16
 
 
 @dataclass(frozen=True, eq=False)
-class Levels:
+class ScoreSizes:
     """Zero and the distinct sizes of the observed scores, each widened by its rounding slack."""
 
     scale: float
@@ -29,7 +29,7 @@ class Levels:
     index: Ints
 
     @classmethod
-    def of(cls, observed: Floats) -> "Levels":
+    def of(cls, observed: Floats) -> "ScoreSizes":
         sizes = np.sort(np.abs(np.append(observed, 0)))
         # Scores that are zero but for rounding say nothing of the scale.
         real = sizes[sizes > ROUNDING * sizes[-1]]
@@ -65,7 +65,7 @@ class Pool:
     n_relabellings: int
 
     @classmethod
-    def of(cls, levels: Levels, cells: Ints, n_relabellings: int) -> "Pool":
+    def of(cls, levels: ScoreSizes, cells: Ints, n_relabellings: int) -> "Pool":
         edges = np.concatenate([-levels.highs[::-1], levels.lows[1:]])
         # The extra entries serve look-ups of +∞, and of −∞ at position −1.
         totals = np.cumsum(np.append(cells, 0), dtype=np.float64)
@@ -134,7 +134,7 @@ class Tail:
 class Null:
     engine: Engine
     expected: Floats
-    levels: Levels
+    levels: ScoreSizes
     pool: Pool
     # The scores beyond all observed ones: those below negated, then those above.
     tails: tuple[Tail, Tail]
@@ -189,7 +189,7 @@ def permutation_null(engine: Engine, observed: Floats, second: Relabellings | No
 
     The `second` relabellings, which leave out the true one, widen the tails where theirs are wider.
     """
-    levels, least, most = Levels.of(observed), observed.min(), observed.max()
+    levels, least, most = ScoreSizes.of(observed), observed.min(), observed.max()
     sums, cells, tails = np.zeros(len(observed)), levels.no_counts(), (Tail(-least), Tail(most))
     kept: list[np.ndarray] = []
     width, n_as_wide = np.empty(1), 0

@@ -13,8 +13,13 @@ from numpy.typing import ArrayLike
 from modstat.arrays import Floats, Ints, Mask
 from modstat.errors import ModstatError, check_proportion, warn
 from modstat.numerics import tails
-from modstat.permutation import error_rates
-from modstat.permutation.fdr import DeltaTable, Thresholds
+from modstat.permutation.fdr import (
+    DeltaTable,
+    Thresholds,
+    assess_sample_size,
+    local_rates,
+    miss_rates,
+)
 from modstat.permutation.null import Pool
 from modstat.results.comparison import Comparison
 from modstat.results.display import HIT_LEVEL
@@ -168,7 +173,7 @@ class SamResult(Result):
 
         See Strimmer (2008), BMC Bioinformatics 9:303.
         """
-        rates = error_rates.local_fdr(self._ranking.thresholds.scores, self._ranking.pool, self.pi0)
+        rates = local_rates(self._ranking.thresholds.scores, self._ranking.pool, self.pi0)
         return pd.Series(self._ranking.in_table_order(rates), self.genes.index, name="local_fdr")
 
     def family_wise(self) -> pd.Series:
@@ -199,9 +204,7 @@ class SamResult(Result):
         if not len(uncalled):
             raise ModstatError("Every gene is called, so none is missed. Use a larger delta.")
         is_signed = self.kind != "multiclass"
-        return error_rates.miss_rates(
-            uncalled, self._ranking.pool, self.pi0, thresholds.slack, is_signed
-        )
+        return miss_rates(uncalled, self._ranking.pool, self.pi0, thresholds.slack, is_signed)
 
     def sample_size(self, effect: float, factors: Sequence[float] = (1, 2, 3, 5)) -> pd.DataFrame:
         """The error rates to expect with `factors` times as many samples.
@@ -227,7 +230,7 @@ class SamResult(Result):
                 "relabelling other than the true one. Run sam on more genes or permutations."
             )
         shifts = effect / (self.sd[self.parts[0].status.ok] + self.s0)
-        return error_rates.assess_sample_size(
+        return assess_sample_size(
             ranking.permuted, shifts, _numbers("factors", factors), self.n_samples
         )
 

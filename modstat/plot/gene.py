@@ -45,7 +45,7 @@ _MAX_LEVEL_TEXT = 50
 
 
 @dataclass(frozen=True, eq=False)
-class _GeneModel:
+class _ShownGene:
     """Counts are put on a library of typical size, so that samples can be compared."""
 
     fit: LinearFit | GlmFit
@@ -132,7 +132,7 @@ def _side_by_side(ax: Axes, levels: Factor, groups: Factor, fitted: Floats) -> F
     return x
 
 
-def _draw_curves(ax: Axes, model: _GeneModel, name: str, x: Floats, groups: Factor) -> None:
+def _draw_curves(ax: Axes, model: _ShownGene, name: str, x: Floats, groups: Factor) -> None:
     for code, colour in enumerate(colours_of(groups)):
         members = groups.codes == code
         grid = np.linspace(x[members].min(), x[members].max(), _CURVE_POINTS)
@@ -193,7 +193,7 @@ def gene(
     is_fit = isinstance(fit, LinearFit | GlmFit)
     data = _sheet_of(fit, samples) if is_fit else as_dataset(fit, samples, layer)
     position, title = _one_gene(data.genes, gene, names)
-    model = _GeneModel(fit, position) if is_fit else None
+    model = _ShownGene(fit, position) if is_fit else None
     if model:
         y, fitted = model.observed_and_fitted()
     else:

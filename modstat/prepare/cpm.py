@@ -21,7 +21,7 @@ from modstat.prepare.counts import (
     length_offsets,
     survey_counts,
 )
-from modstat.prepare.factors import METHODS, Normalisation, scaling_factors
+from modstat.prepare.norm_factors import METHODS, Normalisation, scaling_factors
 
 
 def _sizes(data: Dataset, normalise: Normalisation | None, check_scale: bool) -> Floats:

@@ -22,8 +22,7 @@ from modstat.plot import style
 from modstat.plot.arguments import as_results
 from modstat.plot.overlap import MAX_LISTS, Overlap, distinct_names
 from modstat.reporting import comparisons, methods
-from modstat.reporting.quality import quality
-from modstat.reporting.study import Study, studies_of, texts
+from modstat.reporting.study import Study, quality, studies_of, texts
 from modstat.results.result import Result
 from modstat.results.write import check_writable, replacing
 

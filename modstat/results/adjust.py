@@ -1,32 +1,23 @@
 """The public p-value adjustment."""
 
-from typing import Any, Literal, Protocol, TypeAlias, TypeVar, overload
+from typing import Any, Literal, TypeAlias, overload
 
 import numpy as np
 import pandas as pd
 
 from modstat.arrays import Floats
-from modstat.data.types import Data, Shaped
+from modstat.data.types import Data, Pandas
 from modstat.errors import ModstatError, check_choice, listing
 from modstat.numerics.multiplicity import ADJUSTMENTS, adjust_p_values
 
-
-class Labelled(Shaped, Protocol):
-    """A Series or a DataFrame."""
-
-    @property
-    def iloc(self) -> object: ...
-
-
-Method: TypeAlias = Literal["bh", "by", "storey", "holm", "bonferroni"]
-Table = TypeVar("Table", bound=Labelled)
+Adjustment: TypeAlias = Literal["bh", "by", "storey", "holm", "bonferroni"]
 
 
 @overload
-def adjust(p: Table, method: Method = "bh") -> Table: ...  # type: ignore[overload-overlap]
+def adjust(p: Pandas, method: Adjustment = "bh") -> Pandas: ...  # type: ignore[overload-overlap]
 @overload
-def adjust(p: Data, method: Method = "bh") -> Floats: ...
-def adjust(p: Data, method: Method = "bh") -> Any:
+def adjust(p: Data, method: Adjustment = "bh") -> Floats: ...
+def adjust(p: Data, method: Adjustment = "bh") -> Any:
     """Adjust p-values for multiple testing. Missing values stay missing and are not counted.
 
     Of m p-values, the i-th smallest becomes min over j ≥ i of m p(j)/j for ``"bh"``, that times

@@ -39,7 +39,7 @@ def _by_blocks(compute: Callable[..., Floats], estimates: Floats) -> Floats:
 
 
 @dataclass(frozen=True, eq=False)
-class _Fit:
+class _FittedPrior:
     """The prior, and as rows the effect, se and df of the `genes` that it was fitted to."""
 
     sds: Floats
@@ -128,7 +128,7 @@ def shrunken(
     estimates, sds = estimates[:, genes], effects.component_sds(effect[genes], se[genes])
     likelihoods = _by_blocks(partial(effects.likelihoods, sds), estimates)
     with single_threaded_blas:
-        fit = _Fit(sds, effects.mixture_weights(likelihoods), estimates, genes, len(effect))
+        fit = _FittedPrior(sds, effects.mixture_weights(likelihoods), estimates, genes, len(effect))
     found = fit.ask(lambda own: [*own.mean_and_sd(), own.false_sign_rate(threshold)])
     s_values = np.full(len(effect), np.nan)
     s_values[genes] = effects.s_values(found[2, genes])

@@ -11,7 +11,7 @@ from scipy import linalg, stats
 
 import modstat as ms
 from benchmarks.simulations.hidden import study
-from modstat.numerics.factors import held_out_excess, widest_null
+from modstat.numerics.factor_analysis import held_out_excess, widest_null
 
 
 def false_share_and_power(result, changed):

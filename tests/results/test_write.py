@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import modstat as ms
-from modstat.results import workbook
+from modstat.results import write
 from modstat.results.write import write_table
 
 READERS = {
@@ -76,7 +76,7 @@ def test_what_a_worksheet_cannot_hold(tmp_path, monkeypatch):
     path = tmp_path / "out.xlsx"
     with pytest.raises(ms.ModstatError, match="32,767"):
         result_for(["a" * 40_000, "b"]).write(path)
-    monkeypatch.setattr(workbook, "ROWS", 2)
+    monkeypatch.setattr(write, "ROWS", 2)
     with pytest.raises(ms.ModstatError, match="2 rows"):
         result_for(["a", "b"]).write(path)
     assert not list(tmp_path.iterdir())
@@ -167,7 +167,7 @@ def test_a_workbook_has_a_sheet_for_each_comparison(tmp_path, rng):
 
 @given(st.lists(st.text() | st.sampled_from(["History", "a", "A", "2 a", "😀" * 20]), max_size=8))
 def test_sheet_names_are_valid(wanted):
-    names = workbook.sheet_names(wanted)
+    names = write.sheet_names(wanted)
     assert len({name.lower() for name in names} - {"history", ""}) == len(wanted)
     assert all(len(name.encode("utf-16-le")) <= 62 for name in names)
     assert not set("".join(names)) & set("[]:*?/\\")

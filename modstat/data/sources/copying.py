@@ -7,7 +7,7 @@ from modstat.jit import strict_kernel
 
 
 @strict_kernel
-def reaches(values: Floats, limit: float) -> bool:
+def any_reaches(values: Floats, limit: float) -> bool:
     """Whether a value of the flat array is `limit` or more in size."""
     found = False
     for i in range(len(values)):

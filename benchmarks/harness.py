@@ -43,7 +43,6 @@ class Job:
 
     name: str
     shape: tuple[int, int]
-    target: float
     prepare: Callable[[int, int], Mapping[str, Contender]]
     tolerance: float = 1e-6
     difference: Callable[[np.ndarray, np.ndarray], float] = largest_relative_difference

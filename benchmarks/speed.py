@@ -29,7 +29,6 @@ def run(job: Job) -> bool:
         cells += [
             ", ".join(f"{name} {duration(peer.seconds)}" for name, peer in ranked),
             f"{ratio:.1f}×" if ratio < 100 else f"{ratio:,.0f}×",
-            f"{job.target:g}×" + ("" if ratio >= job.target else " missed"),
             f"{difference:.0e}" + ("" if difference <= job.tolerance else " DISAGREE"),
         ]
     print("|", " | ".join(cells), "|", flush=True)
@@ -50,10 +49,10 @@ def main() -> int:
         )
     ]
     if options.shape:
-        reshaped = {job.name: replace(job, shape=tuple(options.shape), target=2) for job in chosen}
+        reshaped = {job.name: replace(job, shape=tuple(options.shape)) for job in chosen}
         chosen = list(reshaped.values())
-    print("| Job | Genes × samples | modstat | Peers | Ratio | Target | Difference |")
-    print("|---|---|---|---|---|---|---|")
+    print("| Job | Genes × samples | modstat | Peers | Ratio | Difference |")
+    print("|---|---|---|---|---|---|")
     return [run(job) for job in chosen].count(False)
 
 

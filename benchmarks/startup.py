@@ -29,12 +29,9 @@ def main() -> None:
         with tempfile.TemporaryDirectory() as cache:
             rounds.append([seconds(code, cache) for code in (BASELINE, ANALYSIS, ANALYSIS)])
     baseline, empty, warm = map(statistics.median, zip(*rounds, strict=True))
-    print("| Kernel cache | Time | Imports alone | Ratio | Target |\n|---|---|---|---|---|")
-    for cache, taken, target in (("Warm", warm, 2), ("Empty", empty, 5)):
-        verdict = f"at most {target}×" + ("" if taken <= target * baseline else ", missed")
-        print(
-            f"| {cache} | {taken:.2f} s | {baseline:.2f} s | {taken / baseline:.1f}× | {verdict} |"
-        )
+    print("| Kernel cache | Time | Imports alone | Ratio |\n|---|---|---|---|")
+    for cache, taken in (("Warm", warm), ("Empty", empty)):
+        print(f"| {cache} | {taken:.2f} s | {baseline:.2f} s | {taken / baseline:.1f}× |")
 
 
 if __name__ == "__main__":

@@ -95,21 +95,28 @@ ON_LOGGED = {
     "lm": model(ms.lm),
     "lm, trend and robust": model(ms.lm, trend=True, robust=True),
     "lm, sample weights": model(ms.lm, sample_weights=True),
+    "lm, hidden factors": model(ms.lm, hidden=2),
     "lm, (1 \\| pair)": repeated_measures,
     "sam, 100 permutations": lambda data, _, sheet: ms.sam(
         data, "group", samples=sheet, permutations=100
     ),
-    **{f"lm and {test.__name__}": gene_sets(test) for test in (ms.camera, ms.fry)},
+    **{f"lm and {test.__name__}": gene_sets(test) for test in (ms.camera, ms.fry, ms.gsea)},
     **{
         step.__name__: alone(step)
-        for step in (ms.asinh, ms.median_normalise, ms.quantile_normalise)
+        for step in (
+            ms.asinh,
+            ms.median_normalise,
+            ms.quantile_normalise,
+            ms.ratio_normalise,
+            ms.loess_normalise,
+        )
     },
     "remove_batch": lambda data, _, sheet: ms.remove_batch(data, "batch", "~ group", samples=sheet),
     "pca": alone(ms.pca, components=3),
 }
 ON_COUNTS = {
     "log2": alone(ms.log2, pseudocount=1),
-    **{step.__name__: alone(step) for step in (ms.norm_factors, ms.log_cpm)},
+    **{step.__name__: alone(step) for step in (ms.norm_factors, ms.log_cpm, ms.vst)},
     "filter_by_expr": lambda data, study, sheet: ms.filter_by_expr(
         data, study.formula, samples=sheet
     ),

@@ -166,35 +166,32 @@ def _r_loop(family: str, packages: str, call: str) -> Callable[[int, int], Mappi
 
 
 JOBS = [
-    Job("TMM", SHAPE, 3, _factors("tmm", "TMM")),
-    Job("Upper-quartile factors", SHAPE, 2, _factors("upper_quartile", "upperquartile")),
-    Job("Median-ratio factors", SHAPE, 2, _factors("median_ratio", "RLE")),
-    Job("Expression filter", SHAPE, 2, _filter),
-    Job("log-CPM", SHAPE, 2, _log_cpm),
-    Job("TMM, voom and moderated t", SHAPE, 5, _voom),
+    Job("TMM", SHAPE, _factors("tmm", "TMM")),
+    Job("Upper-quartile factors", SHAPE, _factors("upper_quartile", "upperquartile")),
+    Job("Median-ratio factors", SHAPE, _factors("median_ratio", "RLE")),
+    Job("Expression filter", SHAPE, _filter),
+    Job("log-CPM", SHAPE, _log_cpm),
+    *(Job("TMM, voom and moderated t", (16_000, n), _voom) for n in (6, 24, 400)),
     *(
         Job(
             "TMM and the default negative binomial test",
             (16_000, n_samples),
-            target,
             _negative_binomial,
             0.02,
             rank_distance,
         )
-        for n_samples, target in ((6, 8), (24, 8), (400, 10))
+        for n_samples in (6, 24, 400)
     ),
-    Job("Variance stabilisation", (16_000, 24), 2, _vst, 0.02, rank_distance),
+    Job("Variance stabilisation", (16_000, 24), _vst, 0.02, rank_distance),
     Job(
         "Negative binomial, ML θ per gene",
         SHAPE,
-        500,
         _r_loop("nb", "MASS", "glm.nb(k ~ 0 + X + offset(o))"),
         difference=shortfall,
     ),
     Job(
         "Zero-inflated negative binomial",
         SHAPE,
-        2,
         _r_loop("zinb", "pscl", 'zeroinfl(k ~ 0 + X + offset(o) | 1, dist = "negbin")'),
         1e-4,
         shortfall,

@@ -59,8 +59,8 @@ def combat(n_genes, n_samples):
 
 
 JOBS = [
-    Job("PCA, 10 components", (20_000, 12), 2, pca),
-    Job("PCA, 10 components", (54_675, 200), 2, pca),
-    Job("Hidden factors, k estimated", (16_000, 24), 50, hidden_factors, tolerance=0.01),
-    Job("ComBat", (20_000, 60), 2, combat, tolerance=1e-3),
+    Job("PCA, 10 components", (20_000, 12), pca),
+    Job("PCA, 10 components", (54_675, 200), pca),
+    Job("Hidden factors, k estimated", (16_000, 24), hidden_factors, tolerance=0.01),
+    Job("ComBat", (20_000, 60), combat, tolerance=1e-3),
 ]

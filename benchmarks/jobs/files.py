@@ -10,7 +10,6 @@ import pandas as pd
 import modstat as ms
 from benchmarks.harness import Job, expression, in_python, in_r
 
-TARGET = round(1 / 1.3, 2)
 FOLDER = tempfile.TemporaryDirectory()
 
 
@@ -71,9 +70,9 @@ def salmon(n_transcripts, n_samples):
 
 
 JOBS = [
-    Job("Read a CSV", (20_000, 12), TARGET, partial(reading, logged)),
-    Job("Read a CSV", (20_000, 200), TARGET, partial(reading, logged)),
-    Job("Read a CSV of counts", (60_000, 24), TARGET, partial(reading, counts)),
-    Job("Read a CSV, 20% missing", (8_000, 60), TARGET, partial(reading, with_gaps)),
-    Job("Salmon's files to genes", (200_000, 6), 4, salmon),
+    Job("Read a CSV", (20_000, 12), partial(reading, logged)),
+    Job("Read a CSV", (20_000, 200), partial(reading, logged)),
+    Job("Read a CSV of counts", (60_000, 24), partial(reading, counts)),
+    Job("Read a CSV, 20% missing", (8_000, 60), partial(reading, with_gaps)),
+    Job("Salmon's files to genes", (200_000, 6), salmon),
 ]

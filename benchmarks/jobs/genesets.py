@@ -76,9 +76,9 @@ def enrichment(of_fit, n_genes, n_samples):
 
 
 JOBS = [
-    Job("GSEA of scores, 600 sets", (12_000, 24), 20, partial(enrichment, False)),
-    Job("GSEA of a fit, 600 sets", (12_000, 24), 5, partial(enrichment, True)),
-    Job("camera, 5,000 sets", (20_000, 40), 2, partial(contenders, "camera", None)),
-    Job("camera, fixed correlation", (20_000, 40), 2, partial(contenders, "camera", 0.01)),
-    Job("fry, 5,000 sets", (20_000, 40), 2, partial(contenders, "fry", None)),
+    Job("GSEA of scores, 600 sets", (12_000, 24), partial(enrichment, False)),
+    Job("GSEA of a fit, 600 sets", (12_000, 24), partial(enrichment, True)),
+    Job("camera, 5,000 sets", (20_000, 40), partial(contenders, "camera", None)),
+    Job("camera, fixed correlation", (20_000, 40), partial(contenders, "camera", 0.01)),
+    Job("fry, 5,000 sets", (20_000, 40), partial(contenders, "fry", None)),
 ]

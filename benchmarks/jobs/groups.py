@@ -129,10 +129,10 @@ def variance_test(first, second, axis):
 
 LARGE, SMALL, RANKED, CELLS = (54_675, 200), (20_000, 12), (61_000, 146), (20_000, 100_000)
 HEADLINES = [
-    ("Welch t", 6, partial(beside_scipy, ms.welch_t, partial(stats.ttest_ind, equal_var=False), 2)),
-    ("One-way F, 4 groups", 8, partial(beside_scipy, ms.oneway_f, stats.f_oneway, 4)),
-    ("Median/MAD t", 8, median_mad),
-    ("Mann–Whitney", 12, partial(beside_scipy, ms.mann_whitney, stats.mannwhitneyu, 2)),
+    ("Welch t", partial(beside_scipy, ms.welch_t, partial(stats.ttest_ind, equal_var=False), 2)),
+    ("One-way F, 4 groups", partial(beside_scipy, ms.oneway_f, stats.f_oneway, 4)),
+    ("Median/MAD t", median_mad),
+    ("Mann–Whitney", partial(beside_scipy, ms.mann_whitney, stats.mannwhitneyu, 2)),
 ]
 OTHERS = {
     "Student t": (ms.student_t, stats.ttest_ind, 2),
@@ -145,15 +145,12 @@ RANK_TESTS = {
     "Kruskal–Wallis, 4 groups": (ms.kruskal, stats.kruskal, 4),
 }
 JOBS = [
-    Job("moderated_t", SMALL, 10, moderated),
-    Job("moderated_t", LARGE, 25, moderated),
-    *(Job(name, LARGE, target, prepare, 1e-10) for name, target, prepare in HEADLINES),
-    *(Job(name, SMALL, 2, prepare, 1e-10) for name, _, prepare in HEADLINES),
-    *(Job(name, LARGE, 2, partial(beside_scipy, *job), 1e-10) for name, job in OTHERS.items()),
-    *(
-        Job(name, RANKED, 12, partial(beside_scipy, *job), 1e-10)
-        for name, job in RANK_TESTS.items()
-    ),
-    Job("Welch t, sparse cells", CELLS, 4, sparse_welch, 1e-3),
-    Job("Markers of 20 clusters, sparse cells", CELLS, 3, markers, 1e-3),
+    Job("moderated_t", SMALL, moderated),
+    Job("moderated_t", LARGE, moderated),
+    *(Job(name, LARGE, prepare, 1e-10) for name, prepare in HEADLINES),
+    *(Job(name, SMALL, prepare, 1e-10) for name, prepare in HEADLINES),
+    *(Job(name, LARGE, partial(beside_scipy, *job), 1e-10) for name, job in OTHERS.items()),
+    *(Job(name, RANKED, partial(beside_scipy, *job), 1e-10) for name, job in RANK_TESTS.items()),
+    Job("Welch t, sparse cells", CELLS, sparse_welch, 1e-3),
+    Job("Markers of 20 clusters, sparse cells", CELLS, markers, 1e-3),
 ]

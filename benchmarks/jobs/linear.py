@@ -138,29 +138,27 @@ def usage(n_exons, n_samples):
 
 
 JOBS = [
-    Job("lm, 2 coefficients", (20_000, 12), 5, partial(moderated_t, n_groups=2)),
-    Job("lm, 6 coefficients", (54_675, 200), 10, moderated_t),
-    Job("lm, 6 coefficients, many genes", (485_000, 100), 10, moderated_t),
-    Job("lm, 20% missing", (8_000, 60), 25, partial(moderated_t, missing=0.2)),
-    Job("lm, trend", (20_000, 40), 2, partial(moderated_t, trend=True)),
-    Job("lm, robust", (20_000, 40), 2, partial(moderated_t, robust=True)),
-    Job("lm, cell weights", (20_000, 40), 2, partial(moderated_t, weighted=True)),
+    Job("lm, 2 coefficients", (20_000, 12), partial(moderated_t, n_groups=2)),
+    Job("lm, 6 coefficients", (54_675, 200), moderated_t),
+    Job("lm, 6 coefficients, many genes", (485_000, 100), moderated_t),
+    Job("lm, 20% missing", (8_000, 60), partial(moderated_t, missing=0.2)),
+    Job("lm, trend", (20_000, 40), partial(moderated_t, trend=True)),
+    Job("lm, robust", (20_000, 40), partial(moderated_t, robust=True)),
+    Job("lm, cell weights", (20_000, 40), partial(moderated_t, weighted=True)),
     Job(
         "lm, 101 coefficients, paired, cell weights",
         (500, 200),
-        2,
         partial(moderated_t, n_groups=2, weighted=True, paired=True),
     ),
     # The peers stop their iterations early, which is all that these tolerances allow for.
-    Job("lm, block correlation, 10 blocks", (20_000, 40), 4, block_correlation),
+    Job("lm, block correlation, 10 blocks", (20_000, 40), block_correlation),
     Job(
         "lm, block correlation, cell weights",
         (20_000, 40),
-        2,
         partial(block_correlation, weighted=True),
         1e-3,
     ),
-    Job("lm, sample weights", (20_000, 40), 2, sample_weights, 1e-3),
-    Job("lm, 2 coefficients, design matrix", (20_000, 12), 5, from_a_matrix),
-    Job("Differential usage, 10 exons a gene", (200_000, 12), 2, usage),
+    Job("lm, sample weights", (20_000, 40), sample_weights, 1e-3),
+    Job("lm, 2 coefficients, design matrix", (20_000, 12), from_a_matrix),
+    Job("Differential usage, 10 exons a gene", (200_000, 12), usage),
 ]

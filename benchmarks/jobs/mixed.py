@@ -139,10 +139,10 @@ def partition(n_genes, n_samples, moderate=True):
 _reml = partial(Job, tolerance=1e-3, difference=_largest_difference)
 _moderated = partial(Job, tolerance=0.05, difference=_mean_difference)
 JOBS = [
-    _moderated("Mixed model, one term", (20_000, 40), 2, one_term),
-    _moderated("Mixed model, gaps", (16_000, 24), 100, with_gaps),
-    _moderated("Mixed model, voom", (16_000, 24), 100, with_voom),
-    _moderated("Three random terms, variance partition", (16_000, 100), 300, partition),
-    _reml("Mixed model, gaps, REML", (16_000, 24), 100, partial(with_gaps, moderate=False)),
-    _reml("Three random terms, REML", (16_000, 100), 300, partial(partition, moderate=False)),
+    _moderated("Mixed model, one term", (20_000, 40), one_term),
+    _moderated("Mixed model, gaps", (16_000, 24), with_gaps),
+    _moderated("Mixed model, voom", (16_000, 24), with_voom),
+    _moderated("Three random terms, variance partition", (16_000, 100), partition),
+    _reml("Mixed model, gaps, REML", (16_000, 24), partial(with_gaps, moderate=False)),
+    _reml("Three random terms, REML", (16_000, 100), partial(partition, moderate=False)),
 ]

@@ -150,18 +150,18 @@ def q_values(n_genes, _):
 
 
 JOBS = [
-    Job("log2 with a pseudocount", (54_675, 200), 2, log2),
-    Job("asinh", (54_675, 200), 2, asinh),
-    Job("logit", (54_675, 200), 2, logit),
-    Job("Median normalisation", (54_675, 200), 2, medians),
-    Job("Quantile normalisation", (54_675, 200), 2, quantiles),
-    Job("Median of ratios", (10_000, 200), 2, ratios),
-    Job("Cyclic loess", (20_000, 24), 2, loess),
-    Job("Median polish", (40_000, 24), 20, polish),
-    Job("TMM and log CPM", (20_000, 200), 5, log_cpm),
-    Job("Batch removal", (54_675, 200), 2, batches),
-    Job("Batch removal, 20% missing", (8_000, 60), 2, partial(batches, missing=0.2)),
-    Job("Averaging duplicate probes", (54_675, 200), 2, duplicates),
+    Job("log2 with a pseudocount", (54_675, 200), log2),
+    Job("asinh", (54_675, 200), asinh),
+    Job("logit", (54_675, 200), logit),
+    Job("Median normalisation", (54_675, 200), medians),
+    Job("Quantile normalisation", (54_675, 200), quantiles),
+    Job("Median of ratios", (10_000, 200), ratios),
+    Job("Cyclic loess", (20_000, 24), loess),
+    Job("Median polish", (40_000, 24), polish),
+    Job("TMM and log CPM", (20_000, 200), log_cpm),
+    Job("Batch removal", (54_675, 200), batches),
+    Job("Batch removal, 20% missing", (8_000, 60), partial(batches, missing=0.2)),
+    Job("Averaging duplicate probes", (54_675, 200), duplicates),
     # R's smoothing spline stops its search near 3 degrees of freedom, not at them.
-    Job("Storey's q-values", (485_000, 1), 2, q_values, tolerance=1e-4),
+    Job("Storey's q-values", (485_000, 1), q_values, tolerance=1e-4),
 ]

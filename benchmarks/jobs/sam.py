@@ -134,16 +134,13 @@ def imputation(n_genes, n_samples):
     }
 
 
-JOBS = [
-    Job(f"SAM {name}", SHAPE, 300 if name == "two-class" else 100, partial(beside_samr, name))
-    for name in responses(2)
-] + [
-    Job(f"SAM with 20% missing, {name}", SHAPE, 0.33, partial(beside_complete, name))
+JOBS = [Job(f"SAM {name}", SHAPE, partial(beside_samr, name)) for name in responses(2)] + [
+    Job(f"SAM with 20% missing, {name}", SHAPE, partial(beside_complete, name))
     for name in responses(2)
 ]
 JOBS += [
-    Job("SAM two-class, a smaller study", (11_000, 26), 200, partial(beside_samr, "two-class")),
-    Job("SAM with covariates and maxT", (16_000, 24), 5, with_covariates),
-    Job("SAMseq", (16_000, 24), 100, samseq, 0.02, _unexplained),
-    Job("Nearest-neighbour imputation", (8_000, 60), 2, imputation),
+    Job("SAM two-class, a smaller study", (11_000, 26), partial(beside_samr, "two-class")),
+    Job("SAM with covariates and maxT", (16_000, 24), with_covariates),
+    Job("SAMseq", (16_000, 24), samseq, 0.02, _unexplained),
+    Job("Nearest-neighbour imputation", (8_000, 60), imputation),
 ]

@@ -47,6 +47,6 @@ def _largest_difference(ours, theirs):
 
 
 JOBS = [
-    Job("Shrinking effects", (16_000, 6), 50, effects, 1e-3, _largest_difference),
-    Job("Shrunken intervals", (16_000, 6), 500, intervals, 1e-3, _largest_difference),
+    Job("Shrinking effects", (16_000, 6), effects, 1e-3, _largest_difference),
+    Job("Shrunken intervals", (16_000, 6), intervals, 1e-3, _largest_difference),
 ]

@@ -16,6 +16,8 @@ MAX_SAMPLES = 5_000
 _FAR = 3.5
 # Two samples of variance v are 2v apart, so twice that is a sample with three times the variance.
 _OUTLIER_RATIO = 2
+# A stray must also have crossed, so the milder limit of Rousseeuw and Leroy (1987) will do.
+_APART = 2.5
 _CROSSED = 0.75
 _FEWEST = 3
 _MAD_TO_SD = 1.4826
@@ -103,7 +105,7 @@ def _have_crossed(own: Floats, other: Floats, noise: float) -> Mask:
     """From the sides of two groups' samples: which of `own` lie with `other`."""
     home, away = np.median(own), np.median(other)
     scatter = np.median(np.abs(np.concatenate([own - home, other - away])))
-    far = _FAR * max(_MAD_TO_SD * scatter, noise)
+    far = _APART * max(_MAD_TO_SD * scatter, noise)
     return (away - home > far) & (own - home > max(far, _CROSSED * (away - home)))
 
 

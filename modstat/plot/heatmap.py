@@ -262,7 +262,11 @@ def heatmap(
     # A few extreme cells would wash out the rest.
     sizes = np.abs(values[np.abs(values) > 0])
     limit = np.quantile(sizes, 0.99) if sizes.size else 1
+    is_own_figure = ax is None
     ax = style.labelled_axes(ax, "Sample", "Gene", scale=1.25 if dendrogram or bars[1:] else 1)
+    if is_own_figure:
+        # Trees and bars grow with the map, after the layout has measured them.
+        ax.figure.figure.set_layout_engine("constrained", w_pad=0.15, h_pad=0.15)
     left = 1 + _TREE_SIZE * dendrogram
     _draw_map(
         ax,

@@ -24,6 +24,7 @@ _TREND_POINTS, _CURVE_POINTS = 6_000, 80
 _EXACT = ("p_value", "adj_p_value")
 _TITLES = {"se": "SE", "p_value": "p-value", "adj_p_value": "Adjusted p", "n_genes": "Genes"}
 _TITLES |= {name: name.capitalize() for name in ("mean", "statistic", "status", "direction")}
+_TITLES |= {"n_hits": "Hits in the set", "expected": "Expected", "hits": "Hits"}
 
 
 def _samples(count: int) -> str:

@@ -29,7 +29,7 @@ def _describe(results: Sequence[Result], fdr: float) -> Iterator[str]:
         )
     else:
         samples = "" if isinstance(result, SetResult) else f" in {result.n_samples:,} samples"
-        yield f"The analysis covers {rows}{samples}."
+        yield f"The analysis covers {rows.replace(' sets', ' gene sets')}{samples}."
     for prior in (own.prior for own in results if own.prior is not None):
         yield f"Variances were moderated by empirical Bayes ({prior.describe()})."
     tests: dict[tuple[str, str | None], list[str]] = {}

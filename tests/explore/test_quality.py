@@ -50,3 +50,15 @@ def test_random_splits_of_a_cohort_seldom_have_a_stray(rng):
         likeness = Likeness(whole.correlation[some], whole.distance[some], whole.n_genes)
         found += bool(strays(likeness, np.repeat([0, 1], 6)))
     assert found <= 5
+
+
+def test_most_swaps_between_the_leukaemias_are_found(golub):
+    likeness, codes = Likeness.of(golub), (golub.samples["group"] == "AML").to_numpy(int)
+    found = 0
+    for pair in zip(np.flatnonzero(codes == 0)[:11], np.flatnonzero(codes), strict=True):
+        swapped = codes.copy()
+        swapped[list(pair)] = 1, 0
+        named = {stray.sample for stray in strays(likeness, swapped)}
+        assert named <= set(pair)
+        found += bool(named)
+    assert found >= 8

@@ -108,3 +108,10 @@ def test_axes_name_the_unit_only_where_it_is_known(golub, result):
             ms.plot.volcano(known, ax=Figure().subplots()).get_xlabel() == "log₂ fold change: b - a"
         )
     assert ms.plot.volcano(result, ax=Figure().subplots()).get_xlabel() == "Effect: AML - ALL"
+
+
+def test_a_heat_maps_trees_and_scales_stay_in_the_figure(golub):
+    bars = golub.samples.assign(a_long_name_for_a_measured_quantity=np.linspace(5, 9, 38))
+    ax = ms.plot.heatmap(golub, golub.genes.index[:30], bars, dendrogram=True)
+    ax.figure.draw_without_rendering()
+    assert all(ax.figure.bbox.contains(*corner) for corner in ax.get_tightbbox().get_points())

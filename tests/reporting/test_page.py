@@ -226,11 +226,14 @@ def test_cell_types_show_their_own_samples(open_report, rng):
     page.wait_for_function(f"() => {shown} === {summed['T'].values[:, 0].sum()}")
 
 
-def test_gene_sets_by_themselves(open_report, result):
-    page = open_report(
-        ms.camera(result, {"rises": result.genes.index[:30], "quiet": ["g400", "g401"]})
-    )
-    assert first_cells(page) == ["rises", "quiet"]
+def test_each_side_of_an_over_representation_can_be_chosen(open_report, result):
+    tested = ms.over_representation(result, {"rises": result.genes.index[:30], "quiet": ["g400"]})
+    page = open_report(result, tested)
+    for side in ("down", "up"):
+        page.select_option("#set-test", label=f"Over-representation, {side}")
+        expected = tested[f"B - A, {side}"].table["p_value"]
+        assert_allclose(download(page, "set-table")["p_value"][expected.index], expected)
+    assert first_cells(open_report(tested)) == ["rises", "quiet"]
 
 
 def test_what_does_not_fit_is_left_out_and_said(open_report, rng, monkeypatch):

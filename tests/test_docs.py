@@ -1,11 +1,14 @@
 """The manual is complete, its links hold, and its Python blocks run from top to bottom."""
 
+import inspect
 import re
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import modstat as ms
+from modstat.results.result import DEFAULT
 
 ROOT = Path(__file__).parent.parent
 BLOCK = re.compile(r"^```python\n(.*?)^```", re.DOTALL | re.MULTILINE)
@@ -33,6 +36,27 @@ def test_every_public_name_is_in_the_reference():
         for name in module.__all__
     ]
     assert [name for name in names if not re.search(rf"`{name}\b", reference)] == []
+
+
+def _parameters(function):
+    """Without the keywords that the reference explains once."""
+    shared = ("samples", "layer", "missing_samples", "check_scale")
+    return [
+        (p.name, p.kind, ... if p.default is DEFAULT else p.default)
+        for p in inspect.signature(function).parameters.values()
+        if p.name != "self" and (p.name not in shared or p.kind != p.KEYWORD_ONLY)
+    ]
+
+
+def test_signatures_in_the_reference_are_the_real_ones():
+    reference = (ROOT / "docs/api.md").read_text(encoding="utf-8")
+    owners = {"ms": ms, "np": np, "fit": ms.Fit, "result": ms.ModelResult}
+    rows = dict(re.findall(r"^\| `([\w.]+)\((.*?)\)` \|", reference, re.MULTILINE))
+    for name, arguments in rows.items():
+        listed = eval(f"lambda {arguments}: None", owners)
+        assert _parameters(listed) == _parameters(eval(name, owners)), name
+    functions = [name for name in ms.__all__ if inspect.isfunction(getattr(ms, name))]
+    assert [name for name in functions if f"ms.{name}" not in rows] == []
 
 
 @pytest.mark.parametrize("page", PAGES)

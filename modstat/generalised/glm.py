@@ -34,7 +34,7 @@ from modstat.models.moderated import Moderation
 from modstat.models.observations import Observations
 from modstat.models.offsets import is_estimated
 from modstat.models.solver import Solver
-from modstat.numerics.priors.fit import fit_prior
+from modstat.numerics.priors.estimators import fit_prior
 from modstat.numerics.rounding import is_rounding_noise
 from modstat.results.comparison import LOG2_FOLD_CHANGE, LOG_ODDS_RATIO
 

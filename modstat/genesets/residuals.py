@@ -17,12 +17,12 @@ from modstat.errors import ModstatError
 from modstat.generalised.fit import GlmFit
 from modstat.genesets.members import Members
 from modstat.genesets.result import Tested
-from modstat.kernels import householder
+from modstat.kernels.linear import householder_qr, unit_coordinates
 from modstat.linear.fit import LinearFit
 from modstat.linear.lm import lm
 from modstat.linear.mixed import MixedFit
 from modstat.linear.noise import Noise
-from modstat.linear.projection import Response
+from modstat.linear.projection import ResponseBlock
 from modstat.linear.strata import stratum_directions
 from modstat.models.fit import Fit, ModelResult
 from modstat.models.moderated import Moderation
@@ -79,10 +79,10 @@ class _Directions:
         else:
             whitened = np.stack([self.noise.whiten(c[None], weights) for c in self.design], axis=1)
         normals = np.ascontiguousarray(whitened[..., self._counted])
-        householder.factorise(normals)
+        householder_qr(normals)
         return normals
 
-    def __call__(self, block: Response, coordinates: Floats, centre: Floats) -> Floats:
+    def __call__(self, block: ResponseBlock, coordinates: Floats, centre: Floats) -> Floats:
         response, weights = block
         residuals = response - centre[:, None]
         residuals -= coordinates @ self.q.T
@@ -96,7 +96,7 @@ class _Directions:
             residuals = self.noise.whiten(residuals, weights)
         residuals = np.ascontiguousarray(residuals[:, self._counted])
         out = np.empty((len(residuals), residuals.shape[1] - len(self.design)))
-        householder.unit_coordinates(self._normals(weights), residuals, out)
+        unit_coordinates(self._normals(weights), residuals, out)
         return out
 
 
@@ -124,7 +124,7 @@ def _pearson_directions(fit: GlmFit, hypothesis: Hypothesis, genes: Ints) -> Flo
     residuals = fit.take(genes).residuals("pearson").to_numpy()
     directions = _directions(fit, hypothesis, Noise(np.ones(residuals.shape[1])))
     nothing = np.zeros((len(genes), directions.q.shape[1]))
-    return np.nan_to_num(directions(Response(residuals, None), nothing, nothing[:, 0]))
+    return np.nan_to_num(directions(ResponseBlock(residuals, None), nothing, nothing[:, 0]))
 
 
 def _z_scores(t: Floats, df: Floats) -> Floats:

@@ -21,7 +21,7 @@ from modstat.models.checked import LinearMethod, PooledTest, checked_comparison
 from modstat.models.fit import Options
 from modstat.models.influence import Influence
 from modstat.models.moderated import Moderation
-from modstat.numerics.priors.fit import ESTIMATORS, fit_prior
+from modstat.numerics.priors.estimators import ESTIMATORS, fit_prior
 from modstat.numerics.priors.variance import Prior
 from modstat.results.result import Result
 

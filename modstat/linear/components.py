@@ -13,7 +13,7 @@ import numpy as np
 
 from modstat.arrays import Floats, Ints, Mask
 from modstat.linear.mixed_equations import Gls, MixedEquations, Sums
-from modstat.linear.projection import Response
+from modstat.linear.projection import ResponseBlock
 from modstat.models.observations import Observations
 from modstat.models.shape_tests import described
 from modstat.numerics.newton import minimise
@@ -58,13 +58,13 @@ class Start(NamedTuple):
     def take(self, genes: Ints) -> "Start":
         return Start._make(part[genes] for part in self)
 
-    def residuals(self, response: Response, q: Floats) -> Floats:
+    def residuals(self, response: ResponseBlock, q: Floats) -> Floats:
         residuals = response.values - self.centre[:, None]
         residuals -= self.coordinates @ q.T
         residuals[self.rss == 0] = 0
         return residuals
 
-    def sums(self, equations: MixedEquations, response: Response) -> Sums:
+    def sums(self, equations: MixedEquations, response: ResponseBlock) -> Sums:
         residuals = self.residuals(response, equations.solver.q)
         return equations.sums(residuals, equations.noise.cell_weights(*response))
 
@@ -248,7 +248,9 @@ class AroundMode(Estimator):
         return posterior, self.prior.variances(basis, self.prior.log_total(shapes))
 
 
-def _profiled(estimator: Estimator, response: Response, *start: Floats) -> tuple[np.ndarray, ...]:
+def _profiled(
+    estimator: Estimator, response: ResponseBlock, *start: Floats
+) -> tuple[np.ndarray, ...]:
     """A `Placement`, and then a `Profile`."""
     own = Start(*start)
     sums = own.sums(estimator.equations, response)
@@ -257,7 +259,7 @@ def _profiled(estimator: Estimator, response: Response, *start: Floats) -> tuple
 
 
 def _profiles(
-    estimator: Estimator, observations: Observations[Response], start: Start
+    estimator: Estimator, observations: Observations[ResponseBlock], start: Start
 ) -> tuple[Placement, Profile]:
     block_genes = min(estimator.block_genes, 256)
     task = partial(_profiled, estimator)
@@ -266,7 +268,7 @@ def _profiles(
 
 
 def _on_grid(
-    equations: MixedEquations, observations: Observations[Response], start: Start
+    equations: MixedEquations, observations: Observations[ResponseBlock], start: Start
 ) -> OnGrid | None:
     """`None` if no small grid covers the genes."""
     (term,), n_groups = equations.terms, len(equations.terms[0].groups.levels)
@@ -287,7 +289,7 @@ def _on_grid(
 
 
 def _around_mode(
-    equations: MixedEquations, observations: Observations[Response], start: Start
+    equations: MixedEquations, observations: Observations[ResponseBlock], start: Start
 ) -> AroundMode:
     """EM, whose nodes are laid anew as the prior moves."""
     prior = ComponentPrior.vague(equations.is_variance, start.rss / start.df, start.covariate)
@@ -305,7 +307,7 @@ def _around_mode(
 
 
 def moderated_estimator(
-    equations: MixedEquations, observations: Observations[Response], start: Start
+    equations: MixedEquations, observations: Observations[ResponseBlock], start: Start
 ) -> Estimator:
     """Fit the prior to some genes, spread over the variances. Or else each stands alone."""
     variances = np.where(

@@ -9,11 +9,10 @@ from modstat.arrays import Floats, Ints
 from modstat.data.runner import BLOCK_CELLS
 from modstat.design.design import Design
 from modstat.errors import ModstatError
-from modstat.kernels import variance_ratio
-from modstat.kernels.subjects import subject_sums
+from modstat.kernels.mixed import best_ratios, subject_sums, tridiagonalise
 from modstat.linear.least_squares import shared_projection
 from modstat.linear.noise import Noise, Subjects
-from modstat.linear.projection import OwnProjection, Response, SharedProjection, Solution
+from modstat.linear.projection import OwnProjection, ResponseBlock, SharedProjection, Solution
 from modstat.models.observations import Observations
 
 _TRIM = 0.15
@@ -58,7 +57,7 @@ class _SubjectRatios:
         grid = np.array([*(low * _BELOW_ZERO if low < 0 else [low]), *_ABOVE_ZERO, 1 - _MARGIN])
         ratios, rss = np.empty(len(vectors)), np.where(counts, fit.rss, 0.0)
         grid /= 1 - grid
-        variance_ratio.best_ratios(tridiagonal, spare, vectors, rss, fit.df, grid, ratios)
+        best_ratios(tridiagonal, spare, vectors, rss, fit.df, grid, ratios)
         return ratios
 
     def spectrum(self, shared: SharedProjection) -> tuple[Floats, Floats]:
@@ -69,7 +68,7 @@ class _SubjectRatios:
         return np.array([[values], [np.zeros_like(values)]]), indicators @ vectors
 
     def of_complete(
-        self, shared: SharedProjection, spectrum: tuple[Floats, Floats], response: Response
+        self, shared: SharedProjection, spectrum: tuple[Floats, Floats], response: ResponseBlock
     ) -> tuple[Floats, np.ndarray]:
         residuals, fit = shared.residuals(response)
         sizes, none_spare = self.subjects.sizes[None], np.empty((1, 0))
@@ -90,7 +89,7 @@ class _SubjectRatios:
         spare = np.column_stack([chosen.sum(axis=1) for chosen in of_size]) - (self.rank + 1.0)
         return np.concatenate(rotated, axis=1), np.repeat(distinct, self.rank + 1), spare
 
-    def of_own(self, own: OwnProjection, response: Response) -> Floats:
+    def of_own(self, own: OwnProjection, response: ResponseBlock) -> Floats:
         block = own(response)
         sizes = np.empty((len(response.values), len(self.subjects.sizes)))
         sums = np.empty((*sizes.shape, self.rank + 1))
@@ -103,12 +102,15 @@ class _SubjectRatios:
         matrices = explained @ np.negative(explained.transpose(0, 2, 1), order="C")
         matrices.reshape(len(sums), -1)[:, :: self.order + 1] += diagonal
         vectors, tridiagonal = sums[:, :, -1].copy(), np.empty((2, len(sums), self.order))
-        variance_ratio.tridiagonalise(matrices, vectors, *tridiagonal)
+        tridiagonalise(matrices, vectors, *tridiagonal)
         return self._ratios(tridiagonal, spare, vectors, block.solution(), sizes)
 
 
 def gene_correlations(
-    observations: Observations[Response], design: Design, sample_weights: Floats, subjects: Subjects
+    observations: Observations[ResponseBlock],
+    design: Design,
+    sample_weights: Floats,
+    subjects: Subjects,
 ) -> Floats:
     """Each gene's REML correlation; NaN where it has too little to go on."""
     ratios = np.full(observations.data.shape[0], np.nan)
@@ -131,7 +133,10 @@ def gene_correlations(
 
 
 def consensus_correlation(
-    observations: Observations[Response], design: Design, sample_weights: Floats, subjects: Subjects
+    observations: Observations[ResponseBlock],
+    design: Design,
+    sample_weights: Floats,
+    subjects: Subjects,
 ) -> float:
     """tanh of the trimmed mean of the genes' atanh ρ."""
     correlations = gene_correlations(observations, design, sample_weights, subjects)

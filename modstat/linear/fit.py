@@ -18,7 +18,7 @@ from modstat.design.hypothesis import Hypothesis
 from modstat.errors import ModstatError
 from modstat.linear.least_squares import Covariances
 from modstat.linear.noise import Noise
-from modstat.linear.projection import OwnProjection, Response, Solution
+from modstat.linear.projection import OwnProjection, ResponseBlock, Solution
 from modstat.models.checked import LinearMethod, PooledTest, checked_comparison
 from modstat.models.decide import nested_f
 from modstat.models.fit import Fit, Options, Tests
@@ -32,7 +32,7 @@ from modstat.results.status import Status
 NO_PRIOR = "no trend covariate"
 
 
-def _total_squares(own: OwnProjection, response: Response) -> Floats:
+def _total_squares(own: OwnProjection, response: ResponseBlock) -> Floats:
     block = own(response)
     values = own.noise.whiten(block.centred, block.weights)
     if own.shift:
@@ -45,7 +45,7 @@ def _of_residuals(
     summarise: Callable[..., Any],
     q: Floats,
     noise: Noise,
-    response: Response,
+    response: ResponseBlock,
     coordinates: Floats,
     centre: Floats,
     df: Floats,
@@ -56,7 +56,7 @@ def _of_residuals(
     return summarise(residuals, noise.cell_weights(*response) if is_weighted else None, df)
 
 
-def _mean_weight(noise: Noise, response: Response) -> Floats:
+def _mean_weight(noise: Noise, response: ResponseBlock) -> Floats:
     weights = noise.cell_weights(*response)
     return weights.sum(axis=1) / np.count_nonzero(weights, axis=1)
 
@@ -84,7 +84,7 @@ class LinearFit(Fit[LinearMethod]):
     noise: Noise
 
     @property
-    def observations(self) -> Observations[Response]:
+    def observations(self) -> Observations[ResponseBlock]:
         return self.covariances.observations
 
     @property

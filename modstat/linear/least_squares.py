@@ -12,7 +12,7 @@ from modstat.data.blocks import map_genes
 from modstat.data.runner import default_block_rows
 from modstat.design.design import Design
 from modstat.linear.noise import Noise
-from modstat.linear.projection import OwnProjection, Response, SharedProjection, Solution
+from modstat.linear.projection import OwnProjection, ResponseBlock, SharedProjection, Solution
 from modstat.models.coverage import Coverage, found_among
 from modstat.models.observations import Observations
 from modstat.models.solver import Cholesky, packed_places
@@ -30,7 +30,7 @@ def _ask_kept(
 
 
 def _ask_afresh(
-    ask: Callable[..., Any], own: OwnProjection, response: Response, *per_gene: Floats
+    ask: Callable[..., Any], own: OwnProjection, response: ResponseBlock, *per_gene: Floats
 ) -> Floats:
     return ask(own(response).factor, *per_gene)
 
@@ -51,7 +51,7 @@ def _wald(vectors: Floats, factor: CovarianceFactor, effects: Floats) -> Floats:
 class Covariances:
     """Each gene's unscaled covariance. Answers have one row if all genes share it."""
 
-    observations: Observations[Response]
+    observations: Observations[ResponseBlock]
     shared: SharedProjection | None
     own: OwnProjection
     # The genes that do not share, and their factors (genes × triangle) if those were kept.
@@ -96,14 +96,14 @@ class Covariances:
         return self.of_each(partial(_wald, vectors), effects)
 
 
-def _fit_own(own: OwnProjection, keep: bool, response: Response) -> tuple[np.ndarray, ...]:
+def _fit_own(own: OwnProjection, keep: bool, response: ResponseBlock) -> tuple[np.ndarray, ...]:
     block = own(response)
     packed = block.factor.packed.T[:, : None if keep else 0]
     return (*block.solution(), block.rank, np.packbits(block.weights > 0, axis=1), packed)
 
 
 def shared_projection(
-    observations: Observations[Response], design: Design, noise: Noise
+    observations: Observations[ResponseBlock], design: Design, noise: Noise
 ) -> SharedProjection | None:
     """The projection of the complete genes; `None` if each gene needs its own."""
     if observations.weighted or not noise.sample_weights.all():
@@ -112,7 +112,7 @@ def shared_projection(
 
 
 def least_squares(
-    observations: Observations[Response], design: Design, noise: Noise
+    observations: Observations[ResponseBlock], design: Design, noise: Noise
 ) -> tuple[Solution, Covariances, Coverage]:
     """Fit the complete genes together, then each of the others by itself."""
     n_genes, rank = observations.data.shape[0], design.basis.rank

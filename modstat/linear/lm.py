@@ -25,14 +25,14 @@ from modstat.linear.fit import LinearFit
 from modstat.linear.least_squares import least_squares
 from modstat.linear.mixed import fit_mixed
 from modstat.linear.noise import Noise, Subjects
-from modstat.linear.projection import Response
+from modstat.linear.projection import ResponseBlock
 from modstat.linear.sample_weights import estimate_sample_weights
 from modstat.models.arguments import split
 from modstat.models.hidden import HiddenCount
 from modstat.models.intake import model_input
 from modstat.models.moderated import Moderation
 from modstat.models.observations import Block, Observations
-from modstat.numerics.priors.fit import ESTIMATORS, fit_prior
+from modstat.numerics.priors.estimators import ESTIMATORS, fit_prior
 from modstat.results.comparison import LOG2_FOLD_CHANGE
 
 Correlation: TypeAlias = float | Literal["consensus"] | None
@@ -155,8 +155,8 @@ def lm(
     )
 
 
-def _response(block: Block) -> Response:
-    return Response(block.values, block.weights)
+def _response(block: Block) -> ResponseBlock:
+    return ResponseBlock(block.values, block.weights)
 
 
 def _subjects(design: Design) -> Subjects:
@@ -179,7 +179,7 @@ def _checked_correlation(correlation: object, subjects: Subjects) -> float:
 
 
 def estimate_noise(
-    observations: Observations[Response],
+    observations: Observations[ResponseBlock],
     design: Design,
     given_weights: Floats | None = None,
     sample_weights: SampleWeights = False,
@@ -214,7 +214,7 @@ def _notes(design: Design, noise: Noise) -> tuple[str, ...]:
 
 
 def fit_linear(
-    observations: Observations[Response],
+    observations: Observations[ResponseBlock],
     design: Design,
     noise: Noise,
     *,

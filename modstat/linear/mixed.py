@@ -22,14 +22,14 @@ from modstat.linear.components import (
 )
 from modstat.linear.fit import LinearFit
 from modstat.linear.mixed_equations import Gls, MixedEquations
-from modstat.linear.projection import Response
+from modstat.linear.projection import ResponseBlock
 from modstat.models.decide import nested_f
 from modstat.models.fit import Options, Tests
 from modstat.models.gene import GeneDetails
 from modstat.models.moderated import Moderation, f_comparison, t_comparison, t_name
 from modstat.models.shape_tests import shape_f_comparison, shape_t_comparison
 from modstat.numerics import tails
-from modstat.numerics.priors.fit import fit_prior
+from modstat.numerics.priors.estimators import fit_prior
 from modstat.numerics.priors.shape import ShapePosterior
 from modstat.numerics.priors.variance import Prior, log_odds
 from modstat.results import display, status
@@ -67,7 +67,7 @@ class Components(NamedTuple):
         return ShapePosterior(self.weights, self.node_variances, self.df)
 
 
-def _components(estimator: Estimator, response: Response, *parts: Floats) -> Components:
+def _components(estimator: Estimator, response: ResponseBlock, *parts: Floats) -> Components:
     start, equations = Start(*parts), estimator.equations
     sums = start.sums(equations, response)
     placement = estimator.place(sums, start)
@@ -135,7 +135,7 @@ class _Solved:
 
 
 def _ask(
-    estimator: Estimator, question: Callable[..., Any], response: Response, *parts: Floats
+    estimator: Estimator, question: Callable[..., Any], response: ResponseBlock, *parts: Floats
 ) -> Any:
     """`parts` are a `Start`, the `Components`, the `base` and what else the question takes."""
     middle, end = len(Start._fields), len(Start._fields) + len(Components._fields)

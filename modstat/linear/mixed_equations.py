@@ -16,7 +16,7 @@ import numpy as np
 from modstat.arrays import Floats, Ints, Mask
 from modstat.design.random_terms import RandomTerm
 from modstat.errors import ModstatError
-from modstat.kernels.elimination import LANES, eliminate
+from modstat.kernels.mixed import LANES, eliminate
 from modstat.linear.noise import Noise
 from modstat.models.solver import Cholesky, Solver
 

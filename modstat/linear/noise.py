@@ -8,7 +8,7 @@ import numpy as np
 
 from modstat.arrays import Floats, Ints, Mask
 from modstat.data.labels import Factor
-from modstat.kernels import subjects as kernels
+from modstat.kernels import mixed as kernels
 from modstat.models.solver import Cholesky, Solver, packed_places
 
 

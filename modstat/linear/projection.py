@@ -9,7 +9,7 @@ import numpy as np
 from modstat.arrays import Floats, Ints
 from modstat.data.matrix import as_block
 from modstat.design.basis import Basis
-from modstat.kernels import centring
+from modstat.kernels.linear import centre_complete, centre_weighted
 from modstat.linear.noise import Noise
 from modstat.models.solver import Cholesky, Solver
 from modstat.numerics.rounding import is_rounding_noise
@@ -18,7 +18,7 @@ from modstat.numerics.rounding import is_rounding_noise
 _CANCELLATION = 1e-3
 
 
-class Response(NamedTuple):
+class ResponseBlock(NamedTuple):
     """A block as linear models take it: genes × samples, with NaN for a missing value."""
 
     values: Floats
@@ -87,7 +87,7 @@ class SharedProjection:
 
     def _whitened(self, response: Floats) -> tuple[Floats, Floats]:
         centred, summary = np.empty(response.shape), np.empty((3, len(response)))
-        centring.centre_complete(as_block(response), self.shift, centred, summary)
+        centre_complete(as_block(response), self.shift, centred, summary)
         if not self.noise.is_plain:
             centred = self.noise.whiten(centred)
             summary[2] = np.vecdot(centred, centred)
@@ -104,12 +104,12 @@ class SharedProjection:
         weight = float(self.noise.sample_weights.sum())
         return _solution(coordinates, summary, rss, df, n_samples, weight, squares)
 
-    def fit(self, response: Response) -> Solution:
+    def fit(self, response: ResponseBlock) -> Solution:
         """A gene with a gap gets NaN throughout."""
         values, summary = self._whitened(response.values)
         return self._summarise(values, summary, values @ self.u)
 
-    def residuals(self, response: Response) -> tuple[Floats, Solution]:
+    def residuals(self, response: ResponseBlock) -> tuple[Floats, Solution]:
         """The whitened residuals too."""
         values, summary = self._whitened(response.values)
         effects = values @ self.u
@@ -160,7 +160,7 @@ class WeightedBlock:
 
 @dataclass(frozen=True, eq=False)
 class OwnProjection:
-    """Makes a `WeightedBlock` of a `Response`."""
+    """Makes a `WeightedBlock` of a `ResponseBlock`."""
 
     solver: Solver
     noise: Noise
@@ -170,12 +170,12 @@ class OwnProjection:
     def of(cls, basis: Basis, noise: Noise) -> "OwnProjection":
         return cls(Solver(basis.q), noise, basis.constant is not None)
 
-    def __call__(self, block: Response) -> WeightedBlock:
+    def __call__(self, block: ResponseBlock) -> WeightedBlock:
         response, cell_weights = block
         weights, centred = np.empty(response.shape), np.empty(response.shape)
         np.multiply(1 if cell_weights is None else cell_weights, self.noise.sample_weights, weights)
         summary = np.empty((5, len(response)))
-        centring.centre_weighted(as_block(response), self.shift, weights, centred, summary)
+        centre_weighted(as_block(response), self.shift, weights, centred, summary)
         rank, lost = np.full(len(response), float(self.solver.rank)), None
         if (summary[2] < response.shape[1]).any():
             lost = self.solver.lost_directions(weights > 0)

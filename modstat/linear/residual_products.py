@@ -13,7 +13,7 @@ from modstat.arrays import Floats, Ints
 from modstat.design.design import Design
 from modstat.errors import ModstatError, listing
 from modstat.linear.noise import Noise
-from modstat.linear.projection import OwnProjection, Response
+from modstat.linear.projection import OwnProjection, ResponseBlock
 from modstat.models.observations import Observations
 
 # Biological variation is common to all samples, so no two are truly this much closer, in variance.
@@ -33,7 +33,9 @@ class _Products(NamedTuple):
     genes: Floats
 
 
-def _of_block(own: OwnProjection, samples: Ints, added: float, response: Response) -> _Products:
+def _of_block(
+    own: OwnProjection, samples: Ints, added: float, response: ResponseBlock
+) -> _Products:
     block = own(response)
     precisions = block.solution().precisions[:, None]
     roots = np.sqrt(block.weights[:, samples] * (precisions > 0))
@@ -47,7 +49,7 @@ def _of_block(own: OwnProjection, samples: Ints, added: float, response: Respons
 
 
 def _products(
-    observations: Observations[Response],
+    observations: Observations[ResponseBlock],
     design: Design,
     weights: Floats,
     samples: Ints,
@@ -60,7 +62,7 @@ def _products(
 
 
 def squared_correlation(
-    observations: Observations[Response], design: Design, weights: Floats, samples: Ints
+    observations: Observations[ResponseBlock], design: Design, weights: Floats, samples: Ints
 ) -> float:
     """The genes' mean squared correlation, beyond chance.
 
@@ -78,7 +80,7 @@ def squared_correlation(
 
 
 def check_no_replicas(
-    observations: Observations[Response],
+    observations: Observations[ResponseBlock],
     design: Design,
     weights: Floats,
     samples: Ints,

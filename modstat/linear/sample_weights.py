@@ -16,7 +16,7 @@ from modstat.design.design import Design
 from modstat.errors import warn
 from modstat.linear.least_squares import least_squares, shared_projection
 from modstat.linear.noise import Noise
-from modstat.linear.projection import OwnProjection, Response, SharedProjection
+from modstat.linear.projection import OwnProjection, ResponseBlock, SharedProjection
 from modstat.linear.residual_products import check_no_replicas, squared_correlation
 from modstat.models.observations import Observations
 from modstat.numerics.priors.shape import evenly_ranked
@@ -44,7 +44,7 @@ class _Totals(NamedTuple):
     expected: Floats
 
 
-def _own_totals(own: OwnProjection, response: Response) -> _Totals:
+def _own_totals(own: OwnProjection, response: ResponseBlock) -> _Totals:
     block = own(response)
     precisions = block.solution().precisions
     spare = (block.weights > 0) - own.solver.leverages(block.factor, block.weights)
@@ -52,7 +52,9 @@ def _own_totals(own: OwnProjection, response: Response) -> _Totals:
     return _Totals(precisions @ squares, np.sign(precisions) @ spare)
 
 
-def _shared_totals(shared: SharedProjection, own: OwnProjection, response: Response) -> _Totals:
+def _shared_totals(
+    shared: SharedProjection, own: OwnProjection, response: ResponseBlock
+) -> _Totals:
     residuals, fit = shared.residuals(response)
     precisions, has_gaps = fit.precisions, np.isnan(fit.mean)
     residuals[has_gaps] = 0
@@ -60,12 +62,12 @@ def _shared_totals(shared: SharedProjection, own: OwnProjection, response: Respo
     expected = np.count_nonzero(precisions) * (1 - np.square(shared.u).sum(axis=1))
     gapped = response.values[has_gaps]
     for start in range(0, len(gapped), own.solver.block_genes):
-        part = _own_totals(own, Response(gapped[start : start + own.solver.block_genes]))
+        part = _own_totals(own, ResponseBlock(gapped[start : start + own.solver.block_genes]))
         observed, expected = observed + part.observed, expected + part.expected
     return _Totals(observed, expected)
 
 
-def _totals(observations: Observations[Response], design: Design, weights: Floats) -> _Totals:
+def _totals(observations: Observations[ResponseBlock], design: Design, weights: Floats) -> _Totals:
     noise = Noise(weights)
     own = OwnProjection.of(design.basis, noise)
     if shared := shared_projection(observations, design, noise):
@@ -109,7 +111,7 @@ def _extrapolated(history: list[tuple[Floats, Floats]]) -> Floats:
 
 
 def _solved(
-    observations: Observations[Response], design: Design, given: Floats, caution: float
+    observations: Observations[ResponseBlock], design: Design, given: Floats, caution: float
 ) -> Floats:
     """The qualities at which the score is 0."""
     log_variances = np.zeros(len(given))
@@ -133,7 +135,7 @@ def _solved(
 
 
 def estimate_sample_weights(
-    observations: Observations[Response], design: Design, given: Floats, checked: bool
+    observations: Observations[ResponseBlock], design: Design, given: Floats, checked: bool
 ) -> Floats:
     """Factors on the `given` weights, of geometric mean 1. Not `checked`, they are limma's."""
     quality = _solved(observations, design, given, 0)

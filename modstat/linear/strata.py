@@ -17,7 +17,7 @@ from modstat.errors import ModstatError
 from modstat.linear.components import Start
 from modstat.linear.mixed import MixedFit
 from modstat.linear.mixed_equations import MixedEquations
-from modstat.linear.projection import Response
+from modstat.linear.projection import ResponseBlock
 
 MAX_SAMPLES = 5_000
 # Strata are told apart by their variances, so no term may have none.
@@ -64,7 +64,7 @@ def _stratum(fit: MixedFit, vector: Floats) -> Floats:
 
 
 def _unit_coordinates(
-    equations: MixedEquations, stratum: Floats, response: Response, *start: Floats
+    equations: MixedEquations, stratum: Floats, response: ResponseBlock, *start: Floats
 ) -> Floats:
     observed = equations.noise.cell_weights(*response) > 0
     residuals = np.where(observed, Start(*start).residuals(response, equations.solver.q), 0)

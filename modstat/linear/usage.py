@@ -18,12 +18,12 @@ from modstat.history import recorded
 from modstat.linear.fit import LinearFit
 from modstat.linear.lm import fit_linear
 from modstat.linear.noise import Noise
-from modstat.linear.projection import Response
+from modstat.linear.projection import ResponseBlock
 from modstat.linear.voom import voom
 from modstat.models.fit import Fit, ModelResult
 from modstat.models.moderated import Moderation, f_comparison, t_comparison
 from modstat.models.observations import Block, Observations
-from modstat.numerics.priors.fit import fit_prior
+from modstat.numerics.priors.estimators import fit_prior
 from modstat.results.comparison import LOG2_FOLD_CHANGE, Comparison
 from modstat.results.result import Result
 from modstat.results.status import Status
@@ -130,11 +130,11 @@ def _to_log_ratios(values: Floats, weights: Floats, genes: _GeneOfFeature) -> No
         values[rows], weights[rows] = _log_ratios(values[rows], weights[rows], own)
 
 
-def _response(block: Block) -> Response:
-    return Response(block.values, block.weights)
+def _response(block: Block) -> ResponseBlock:
+    return ResponseBlock(block.values, block.weights)
 
 
-def _own_copies(response: Response) -> tuple[Floats, Floats]:
+def _own_copies(response: ResponseBlock) -> tuple[Floats, Floats]:
     return response.values.copy(), Noise(np.ones(response.values.shape[1])).cell_weights(*response)
 
 

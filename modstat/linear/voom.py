@@ -18,12 +18,12 @@ from modstat.design.design import Design
 from modstat.design.hypothesis import Hypothesis
 from modstat.errors import ModstatError
 from modstat.history import recorded
-from modstat.kernels.curve import inverse_fourth_powers
+from modstat.kernels.linear import inverse_fourth_powers
 from modstat.linear.fit import LinearFit
 from modstat.linear.lm import Correlation, SampleWeights, estimate_noise, fit_linear
 from modstat.linear.mixed import MixedFit
 from modstat.linear.noise import Noise
-from modstat.linear.projection import Response
+from modstat.linear.projection import ResponseBlock
 from modstat.models.arguments import SampleOrCell, split
 from modstat.models.checked import PooledTest
 from modstat.models.hidden import HiddenCount
@@ -213,7 +213,7 @@ class _LogCpm:
     def mean_log_millions(self, cell_offsets: Floats) -> Floats:
         return np.ma.masked_invalid(self.log_millions(cell_offsets)).mean(axis=1).filled(np.nan)
 
-    def unweighted(self, block: Block) -> Response:
+    def unweighted(self, block: Block) -> ResponseBlock:
         counts = block.values
         values = np.log2(counts + 0.5)
         values -= self.log_millions(block.offsets)
@@ -221,21 +221,21 @@ class _LogCpm:
         genes = np.flatnonzero(~(np.abs(counts[:, 0] - counts[:, -1]) > 0))
         genes = genes[np.fmin.reduce(counts[genes], 1) == np.fmax.reduce(counts[genes], 1)]
         values[genes] = 0 * values[genes] + np.nanmean(values[genes], axis=1, keepdims=True)
-        return Response(values, block.weights)
+        return ResponseBlock(values, block.weights)
 
-    def weighted(self, curve: Curve, q: Floats, block: Block) -> Response:
+    def weighted(self, curve: Curve, q: Floats, block: Block) -> ResponseBlock:
         """The block's parameters are the coordinates of a first fit."""
         assert block.parameters is not None
         fitted = block.parameters @ q.T
         fitted += self.log_millions(block.offsets)
         weights = curve.weights(fitted)
         values, given = self.unweighted(block)
-        return Response(values, weights if given is None else weights * given)
+        return ResponseBlock(values, weights if given is None else weights * given)
 
 
 def _weighted(
-    plain: Observations[Response], log_cpm: _LogCpm, design: Design, noise: Noise, span: float
-) -> tuple[Observations[Response], pd.DataFrame]:
+    plain: Observations[ResponseBlock], log_cpm: _LogCpm, design: Design, noise: Noise, span: float
+) -> tuple[Observations[ResponseBlock], pd.DataFrame]:
     """The observations with the weights of a first fit, and the points of its trend."""
     fixed = design if noise.subjects else replace(design, random=())
     first = fit_linear(plain, fixed, noise, moderate=False)

@@ -30,7 +30,7 @@ from modstat.numerics.factor_analysis import (
     slope_errors,
     widest_null,
 )
-from modstat.numerics.priors.fit import fit_prior
+from modstat.numerics.priors.estimators import fit_prior
 from modstat.numerics.rounding import is_rounding_noise
 
 HiddenCount: TypeAlias = int | Literal["auto"] | None

@@ -11,7 +11,7 @@ from modstat.arrays import Floats, Ints
 from modstat.data.blocks import Alongside, Summary, map_blocks, sum_blocks
 from modstat.data.dataset import Dataset
 from modstat.errors import ModstatError
-from modstat.kernels.fingerprint import add_fingerprints
+from modstat.kernels.linear import add_fingerprints
 from modstat.models.arguments import SampleOrCell, split
 
 # A block in the form that a kind of model works on.

@@ -12,7 +12,7 @@ import numpy as np
 
 from modstat.arrays import Floats, Ints, Mask
 from modstat.data.runner import BLOCK_CELLS
-from modstat.kernels import cholesky
+from modstat.kernels import linear as kernels
 
 _MAX_PRODUCT_CELLS = 1 << 24
 _FACTOR_CELLS = 1 << 19
@@ -35,7 +35,7 @@ def packed_places(size: int, n_diagonal: int = 0) -> tuple[Ints, Ints]:
 class Cholesky:
     """Each gene's A = LLᵀ. Where a gene has lost rank, A⁻¹ is a generalised inverse."""
 
-    # Triangle × genes, as in `kernels.cholesky`.
+    # Triangle × genes, as in `kernels.linear`.
     packed: Floats
     n_diagonal: int = 0
 
@@ -45,7 +45,7 @@ class Cholesky:
         factor = cls(np.ascontiguousarray(packed), n_diagonal)
         if lost is None:
             lost = np.zeros((factor.size, packed.shape[1]), dtype=bool).T
-        cholesky.factorise(factor.packed, n_diagonal, np.ascontiguousarray(lost.T))
+        kernels.factorise(factor.packed, n_diagonal, np.ascontiguousarray(lost.T))
         return factor
 
     @property
@@ -55,7 +55,7 @@ class Cholesky:
     def _substituted(self, values: Floats, transposed: bool) -> Floats:
         work = np.empty((self.size, self.packed.shape[1]))
         work.T[:] = values
-        cholesky.substitute(self.packed, self.n_diagonal, work, transposed)
+        kernels.substitute(self.packed, self.n_diagonal, work, transposed)
         return work.T
 
     def whiten(self, values: Floats) -> Floats:
@@ -190,7 +190,7 @@ class Solver:
             doubtful = ~(factor.log_determinant() > _SAFE_LOG_DETERMINANT)
             genes, normal = genes[doubtful], normal.compress(doubtful, axis=1)
             found, left = np.empty((self.rank, len(genes)), dtype=bool), unseen[genes]
-            cholesky.find_lost(normal, self.n_separate, np.array(vectors, order="C"), found, left)
+            kernels.find_lost(normal, self.n_separate, np.array(vectors, order="C"), found, left)
             lost[:, genes], unseen[genes] = found, left
         return lost.T, unseen
 
@@ -219,6 +219,6 @@ class Solver:
         if self._products is None:
             return weights * factor.variances(self.q.T)
         inverse = np.zeros_like(factor.packed)
-        cholesky.invert(factor.packed, self.n_separate, self.rank, inverse)
+        kernels.invert(factor.packed, self.n_separate, self.rank, inverse)
         inverse[np.not_equal(*self._places)] *= 2
         return weights * (inverse.T @ self._products)

@@ -7,7 +7,7 @@ from math import factorial, prod
 import numpy as np
 
 from modstat.arrays import Floats, Ints, Mask
-from modstat.numerics.priors.moments import log_bias
+from modstat.numerics.priors.estimators import log_bias
 
 # Exact null distributions of rank statistics without ties.
 

@@ -19,7 +19,7 @@ from modstat.errors import ModstatError, check_choice
 from modstat.history import recorded
 from modstat.numerics.relabel import Rotations
 from modstat.numerics.rounding import is_rounding_noise
-from modstat.permutation import counts
+from modstat.permutation import samseq
 from modstat.permutation.engine import Engine, Scorer, is_large
 from modstat.permutation.fdr import Thresholds, mean_fdr, unchanged_share
 from modstat.permutation.null import permutation_null
@@ -146,9 +146,9 @@ def sam(
     if score == "counts":
         if s0 != "auto":
             raise ModstatError('score="counts" divides by no standard error. Leave s0= out.')
-        rule, sizes = FudgeRule(0.0), counts.library_sizes(data, check_scale)
-        scored = counts.mean_ranks(data, sizes, seed, as_samr=estimator == "samr")
-        data = counts.logged(data, sizes)
+        rule, sizes = FudgeRule(0.0), samseq.library_sizes(data, check_scale)
+        scored = samseq.mean_ranks(data, sizes, seed, as_samr=estimator == "samr")
+        data = samseq.logged(data, sizes)
 
     observed = measured = _observe(scored, response, plan.score)
     if plan.measure is not plan.score:

@@ -25,8 +25,8 @@ from modstat.numerics.relabel import (
     Shuffles,
     count_distinct,
 )
-from modstat.permutation.counts import MeanKruskalWallis, MeanRanks
 from modstat.permutation.response import Response
+from modstat.permutation.samseq import MeanKruskalWallis, MeanRanks
 from modstat.permutation.scores import Classes, Cox, Linear, RankSum, Score, differences
 from modstat.results.display import HIT_LEVEL
 

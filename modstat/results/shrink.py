@@ -14,7 +14,7 @@ from modstat.data.threads import run_in_order, single_threaded_blas
 from modstat.errors import ModstatError
 from modstat.numerics import tails
 from modstat.numerics.priors import effects
-from modstat.numerics.priors.fit import fit_prior
+from modstat.numerics.priors.estimators import fit_prior
 from modstat.results.comparison import Comparison
 
 # Fewer genes say too little of the prior, whose errors the posterior takes no account of.

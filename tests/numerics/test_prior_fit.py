@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
-from modstat.numerics.priors.fit import fit_prior
+from modstat.numerics.priors.estimators import fit_prior
 from tests import reference
 
 # Each case, and the case that stores its linear fit.

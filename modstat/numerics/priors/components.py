@@ -15,7 +15,7 @@ import numpy as np
 from scipy import special
 
 from modstat.arrays import Floats, Mask
-from modstat.numerics.priors.moments import (
+from modstat.numerics.priors.estimators import (
     df_with_log_spread,
     log_bias,
     log_spread,

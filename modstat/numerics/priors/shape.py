@@ -19,7 +19,7 @@ import numpy as np
 from scipy import special
 
 from modstat.arrays import Floats
-from modstat.numerics.priors.moments import (
+from modstat.numerics.priors.estimators import (
     fit_moments,
     log_bias,
     log_spread,

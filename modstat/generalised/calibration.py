@@ -70,10 +70,21 @@ def residual_size(model: Model, fit: Residuals) -> Floats | None:
     return _average(_sizes(fit, fit.family.information(fit.eta, fit.cells)), fit.freedom)
 
 
-def _spread(fit: Residuals, shares: Floats, weights: Floats, scale: ModeratedScale) -> Floats:
+def _errors(fit: Residuals, shares: Floats, weights: Floats) -> Floats:
+    """The residuals, freed of each sample's pull on the effect and on the gene's level.
+
+    Its pull on a block of its own, such as its pair, stays: that damps the estimate as well.
+    """
+    weights = weights * (shares > _NO_BEARING)
+    return fit.studentised(shares + weights / weights.sum(axis=0))
+
+
+def _spread(
+    fit: Residuals, errors: Floats, shares: Floats, weights: Floats, scale: ModeratedScale
+) -> Floats:
     """Check 1. `shares` are the samples' leverages on the question."""
     shares = shares * (fit.lends_df & (shares > _NO_BEARING))
-    total, errors = shares.sum(axis=0), fit.studentised
+    total = shares.sum(axis=0)
     sandwich = np.einsum("ig,ig,ig->g", shares, errors, errors) / total
     df = np.square(total) / np.einsum("ig,ig->g", shares, shares / fit.unfitted)
     added = np.fmax((sandwich - scale.own) * df / (df + scale.prior_df), 0)
@@ -124,7 +135,8 @@ def calibrated_scale(
         direction = factor.solve(fit.family.terms(null.eta, cells).score.T @ solver.q)
         shares = solver.leverages(factor, weights.T).T - leverages(null.solver, weights)
         shares = np.maximum(shares, 0)
-    variances = _spread(fit, shares, weights, scale)
+    errors = _errors(fit, shares, weights)
+    variances = _spread(fit, errors, shares, weights, scale)
 
     # Of a joint test's χ², k − 1 is noise in the other contrasts.
     genes = np.flatnonzero((ratio > variances * (_TAIL**2 + k - 1)) & (variances > 0))
@@ -137,7 +149,7 @@ def calibrated_scale(
     chi_square = np.fmin(chi_square, (df + rest) * bearing.sum(axis=0) ** (2 / df) - df)
 
     t = np.sqrt(np.maximum(chi_square - (k - 1), 0))
-    errors = np.where(bearing & fit.lends_df[:, genes], fit.studentised[:, genes], np.nan)
+    errors = np.where(bearing & fit.lends_df[:, genes], errors[:, genes], np.nan)
     influence = np.sqrt(weights[:, genes].T) * (direction[genes] @ solver.q.T)
     chi_square -= np.square(t) - np.square(resampled_z(t, influence, errors.T))
     variances[genes] = ratio[genes] / chi_square

@@ -101,18 +101,18 @@ class Residuals:
         """1 − h, kept from 0."""
         return np.maximum(1 - self.leverages, EXACTLY_FITTED)
 
-    @cached_property
-    def studentised(self) -> Floats:
+    def studentised(self, pull: Floats) -> Floats:
         """Pearson residuals of variance σ², or 0 for a cell that lends no df.
 
         An outlier raises the fitted variance that it is divided by, and so hides. The variance
-        in the fit without it, one step away at (μ − hy)/(1 − h), errs the other way.
+        without its `pull` h on the fit, one step away at (μ − hy)/(1 − h), errs the other way.
         The divisor is midway between the two.
         """
         cells, mean = self.cells, self.family.mean(self.eta, self.cells.inflation)
         raw = (cells.y - mean) * self.lends_df
         fitted = np.maximum(self.family.variance_at(mean, cells), 1e-100)
-        deleted = self.family.variance_at(np.maximum(cells.y - raw / self.unfitted, 0), cells)
+        left = np.maximum(1 - pull, self.unfitted)
+        deleted = self.family.variance_at(np.maximum(cells.y - raw / left, 0), cells)
         # Where the other samples have no counts, half of one stands in for them.
         np.maximum(deleted, np.minimum(fitted, cells.one_count / (2 * cells.trials)), out=deleted)
         np.maximum(deleted, _LEAST_VARIANCE_LEFT * fitted, out=deleted)

@@ -121,6 +121,21 @@ def test_clean_counts_lose_little_power(rng):
     assert default > textbook - 0.02 > 0.8
 
 
+@pytest.mark.parametrize("pairs", [4, 10])
+def test_clean_pairs_lose_little_power(rng, pairs):
+    levels = rng.lognormal(5, 1, (3000, 1)) * rng.lognormal(0, 0.5, (3000, pairs))
+    means = levels.repeat(2, axis=1) * rng.gamma(3, 1 / 3, (3000, 2 * pairs))
+    means[:300, ::2] *= rng.choice([1 / 3, 3], (300, 1)) ** (3 / np.sqrt(pairs))
+    design = np.column_stack([np.eye(pairs).repeat(2, axis=0), np.tile([1, 0], pairs)])
+    fit = ms.glm(rng.poisson(means), design)
+    default, textbook = (
+        fit.contrast(np.eye(pairs + 1)[-1], method=method).table["adj_p_value"] < 0.05
+        for method in (None, "ql")
+    )
+    assert default[:300].mean() > textbook[:300].mean() - 0.02 > 0.4
+    assert default[300:].sum() < 0.08 * default.sum()
+
+
 @pytest.mark.parametrize("alternative", ["two-sided", "greater"])
 def test_a_threshold_holds_its_level_at_the_boundary(rng, alternative):
     means = rng.lognormal(4, 1, (4000, 1)) * rng.gamma(10, 0.1, (4000, 10)) * 2 ** DESIGN[:, 1]

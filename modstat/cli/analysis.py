@@ -35,7 +35,7 @@ def check_spares_inputs(args: Namespace, outputs: Iterable[Path]) -> None:
             raise ms.ModstatError(f"--output would overwrite the input {source}. Name another.")
 
 
-def read(args: Namespace) -> ms.Dataset:
+def read_data(args: Namespace) -> ms.Dataset:
     paths = args.matrix[0] if len(args.matrix) == 1 else args.matrix
     data = ms.read(paths, **given(args, READING))
     return data.annotate(args.annotate) if "annotate" in args else data
@@ -151,7 +151,7 @@ def analyse(args: Namespace) -> None:
         # Before the work, which may be long.
         check_writable(output) if ending == ".html" else writer_for(output)
         check_spares_inputs(args, [output])
-    data = prepared(read(args), args)
+    data = prepared(read_data(args), args)
     results = [_sam(data, args)] if args.command == "sam" else answers(data, args.command, args)
     if output is None:
         write_delimited(_stacked(results), sys.stdout.buffer, "\t")

@@ -14,7 +14,7 @@ import numpy as np
 
 import modstat as ms
 from modstat.arrays import Floats, Ints
-from modstat.cli.analysis import answers, check_spares_inputs, prepared, read
+from modstat.cli.analysis import answers, check_spares_inputs, prepared, read_data
 from modstat.cli.options import FOR_COUNTS, LOGGING, METHODS, MODEL_OPTIONS, flag, given
 from modstat.data.blocks import sum_blocks
 from modstat.data.scale import LOG_CEILING
@@ -254,7 +254,7 @@ def run(args: Namespace) -> None:
     vars(args).setdefault("contaminants", "drop")
     folder = args.output.expanduser()
     with _drafting(folder, args) as draft:
-        whole = read(args)
+        whole = read_data(args)
         say(taken_for := _choose(whole, args))
         data = prepared(whole, args)
         say(*(steps := list(_steps(whole, data, args))))

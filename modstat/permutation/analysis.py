@@ -194,7 +194,7 @@ def sam(
         n_permutations=len(plan.relabellings),
         numerator=part.tested(observed.r),
         sd=part.tested(observed.s),
-        _ranking=ranking,
+        ranking=ranking,
     )
 
 

@@ -27,7 +27,7 @@ from modstat.numerics.relabel import (
 )
 from modstat.permutation.response import Response
 from modstat.permutation.samseq import MeanKruskalWallis, MeanRanks
-from modstat.permutation.scores import Classes, Cox, Linear, RankSum, Score, differences
+from modstat.permutation.scores import Classes, Cox, Linear, RankSum, Score, pair_differences
 from modstat.results.display import HIT_LEVEL
 
 ScoreName = Literal["standard", "wilcoxon", "counts"]
@@ -169,7 +169,9 @@ def _design(response: Response, tested: Floats, blocks: Floats | None = None) ->
     with single_threaded_blas:
         for columns in (response.covariates, blocks):
             if columns is not None:
-                q = np.hstack([q, _beyond(q, differences(columns.T).T if is_paired else columns)])
+                q = np.hstack(
+                    [q, _beyond(q, pair_differences(columns.T).T if is_paired else columns)]
+                )
         # One class is tested at the covariates' means.
         q = q if has_constant else q[:, constant.shape[1] :]
         apart = tested - q @ (q.T @ tested)
@@ -211,7 +213,7 @@ def _rank_score(score: ScoreName, response: Response) -> Score:
 
 
 def _counts(response: Response, block: Floats) -> Floats:
-    units = differences(block) if response.kind == "paired" else block
+    units = pair_differences(block) if response.kind == "paired" else block
     seen, counts = units == units, np.full(len(block), count_distinct(response.labellings))
     if not seen.all():
         counts = response.labellings.counts(seen)

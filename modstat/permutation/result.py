@@ -81,12 +81,12 @@ class SamResult(Result):
     n_permutations: int
     numerator: Floats
     sd: Floats
-    _ranking: Ranking
+    ranking: Ranking
 
     @property
     def pi0(self) -> float:
         """The estimated share of unchanged genes: 1 unless the relabellings rule that out."""
-        return self._ranking.pi0
+        return self.ranking.pi0
 
     def delta_table(self, deltas: Sequence[float] | Literal["exact"] | None = None) -> pd.DataFrame:
         """The genes called, the false calls, the FDR and the cuts on d, for each delta.
@@ -97,7 +97,7 @@ class SamResult(Result):
             By default 50 from 0 to the largest gap. ``"exact"`` gives every delta at which the
             list changes. Deltas that call the same genes have the same FDR.
         """
-        table = self._ranking.fdr.table
+        table = self.ranking.fdr.table
         if self.estimator == "samr":
             if deltas is not None:
                 raise ModstatError(
@@ -107,7 +107,7 @@ class SamResult(Result):
             return table.copy()
         if isinstance(deltas, str) and deltas == "exact":
             return table.copy()
-        thresholds = self._ranking.thresholds
+        thresholds = self.ranking.thresholds
         if deltas is None:
             wanted = table["delta"].iloc[-1] * np.square(np.linspace(0, 1, 50))
         else:
@@ -124,14 +124,14 @@ class SamResult(Result):
                 raise ModstatError("Give either delta= or fdr=, not both.")
             if not isinstance(delta, Real) or not 0 <= delta < math.inf:
                 raise ModstatError(f"delta={delta!r} must be a number from 0.")
-            return self._ranking.thresholds.is_called(delta)
+            return self.ranking.thresholds.is_called(delta)
         fdr = HIT_LEVEL if fdr is None else fdr
         check_proportion("fdr", fdr)
-        return self._ranking.fdr.q_values <= fdr
+        return self.ranking.fdr.q_values <= fdr
 
     def is_called(self, delta: float | None = None, fdr: float | None = None) -> pd.Series:
         """Whether each gene of the table is in the list that `call` gives."""
-        called = self._ranking.in_table_order(self._is_called(delta, fdr)) == 1
+        called = self.ranking.in_table_order(self._is_called(delta, fdr)) == 1
         return pd.Series(called, self.genes.index, name="called")
 
     def call(self, delta: float | None = None, fdr: float | None = None) -> pd.DataFrame:
@@ -141,7 +141,7 @@ class SamResult(Result):
         relabellings to reach `fdr`.
         """
         called = self._is_called(delta, fdr)
-        ranking = self._ranking
+        ranking = self.ranking
         if delta is None and not called.any() and (why := self._out_of_reach(fdr or HIT_LEVEL)):
             warn(why)
         keys = -np.abs(ranking.thresholds.scores[called]), ranking.fdr.q_values[called]
@@ -152,7 +152,7 @@ class SamResult(Result):
 
         For an `fdr`, delta is the largest that calls the whole list, or NaN if it is empty.
         """
-        called, thresholds = self._is_called(delta, fdr), self._ranking.thresholds
+        called, thresholds = self._is_called(delta, fdr), self.ranking.thresholds
         scores = thresholds.scores[called]
         if delta is None:
             delta = max(thresholds.reach[called].min(), 0) if called.any() else np.nan
@@ -173,8 +173,8 @@ class SamResult(Result):
 
         See Strimmer (2008), BMC Bioinformatics 9:303.
         """
-        rates = local_rates(self._ranking.thresholds.scores, self._ranking.pool, self.pi0)
-        return pd.Series(self._ranking.in_table_order(rates), self.genes.index, name="local_fdr")
+        rates = local_rates(self.ranking.thresholds.scores, self.ranking.pool, self.pi0)
+        return pd.Series(self.ranking.in_table_order(rates), self.genes.index, name="local_fdr")
 
     def family_wise(self) -> pd.Series:
         """P-values that hold the chance of any false call, however the genes correlate.
@@ -190,7 +190,7 @@ class SamResult(Result):
         >>> int((result.family_wise() <= 0.05).sum())
         116
         """
-        values = self._ranking.in_table_order(self._ranking.family_wise)
+        values = self.ranking.in_table_order(self.ranking.family_wise)
         return pd.Series(values, self.genes.index, name="family_wise")
 
     def miss_rate(self, delta: float | None = None, fdr: float | None = None) -> pd.DataFrame:
@@ -198,13 +198,13 @@ class SamResult(Result):
 
         See Taylor, Tibshirani and Efron (2005), Biostatistics 6:111.
         """
-        cuts, thresholds = self.threshold(delta, fdr), self._ranking.thresholds
+        cuts, thresholds = self.threshold(delta, fdr), self.ranking.thresholds
         scores = thresholds.scores
         uncalled = scores[(scores > cuts["cut_low"]) & (scores < cuts["cut_up"])]
         if not len(uncalled):
             raise ModstatError("Every gene is called, so none is missed. Use a larger delta.")
         is_signed = self.kind != "multiclass"
-        return miss_rates(uncalled, self._ranking.pool, self.pi0, thresholds.slack, is_signed)
+        return miss_rates(uncalled, self.ranking.pool, self.pi0, thresholds.slack, is_signed)
 
     def sample_size(self, effect: float, factors: Sequence[float] = (1, 2, 3, 5)) -> pd.DataFrame:
         """The error rates to expect with `factors` times as many samples.
@@ -219,7 +219,7 @@ class SamResult(Result):
         effect
             The change to detect, on the scale of the table's ``effect``.
         """
-        ranking = self._ranking
+        ranking = self.ranking
         if self.parts[0].se is None:
             raise self._lacks("sample-size assessment, which needs the standard score of an effect")
         if not isinstance(effect, Real) or not 0 < abs(effect) < math.inf:
@@ -274,15 +274,15 @@ class SamResult(Result):
         A gene is at the cut c when its standard error is effect/c − s₀. The curve is NaN where no
         gene can be called. It holds for the genes with the most values; others may cross it.
         """
-        df = self._residual_df()[self._ranking.rows].max()
+        df = self._residual_df()[self.ranking.rows].max()
         effects, cuts = np.asarray(effects, dtype=np.float64), self.threshold(delta, fdr)
         se = effects / np.where(effects < 0, cuts["cut_low"], cuts["cut_up"]) - self.s0
-        is_callable = (se > 0) & (np.abs(effects) >= self._ranking.min_effect)
+        is_callable = (se > 0) & (np.abs(effects) >= self.ranking.min_effect)
         t = np.atleast_1d(effects / np.where(is_callable, se, np.nan))
         return -tails.t_log_p_value(t, df).reshape(effects.shape) / np.log(10)
 
     def _out_of_reach(self, fdr: float) -> str | None:
-        ranking = self._ranking
+        ranking = self.ranking
         if self.estimator == "samr":
             return None
         count, remedy = self.n_permutations, "add samples"
@@ -306,7 +306,7 @@ class SamResult(Result):
     def _summary(self) -> Iterable[tuple[str, Any]]:
         yield from super()._summary()
         drawn = "rotations" if self.null == "rotations" else "relabellings"
-        which = "all " if self._ranking.is_exhaustive else ""
+        which = "all " if self.ranking.is_exhaustive else ""
         yield "s0", f"{self.s0:.4g} (percentile {self.s0_percentile:.3g})"
         yield (
             "FDR",
@@ -315,7 +315,7 @@ class SamResult(Result):
                 f"pi0 = {self.pi0:.3g}"
             ),
         )
-        if (lowest := self._ranking.fdr.q_values.min()) > HIT_LEVEL:
+        if (lowest := self.ranking.fdr.q_values.min()) > HIT_LEVEL:
             yield "Note", f"No list has an FDR below {100 * lowest:.3g}%."
         if why := self._out_of_reach(HIT_LEVEL):
             yield "Note", why

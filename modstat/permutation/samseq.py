@@ -135,5 +135,5 @@ class MeanKruskalWallis(Ranks):
         return np.square(fit.along).sum(axis=1) / variance + added, np.ones(len(n)), [added]
 
     def scores(self, weights: Batch, s0: float, block: Floats, terms: Floats) -> Floats:
-        along = self._coordinates(weights, block, terms)
+        along = self.project(weights, block, terms)
         return np.einsum("kbg,kbg->bg", along, along) / rank_variance(terms[:, 0]) + terms[:, 1]

@@ -84,7 +84,7 @@ def midranks(rows: Floats) -> Floats:
     return ranks
 
 
-def differences(block: Floats) -> Floats:
+def pair_differences(block: Floats) -> Floats:
     """Of a block of reference samples followed by their partners."""
     n_pairs = block.shape[1] // 2
     return block[:, n_pairs:] - block[:, :n_pairs]
@@ -232,7 +232,7 @@ class Linear(Score):
 
     def units(self, block: Floats) -> Floats:
         """The values that are relabelled."""
-        return differences(block) if self.is_paired else block
+        return pair_differences(block) if self.is_paired else block
 
     def observe(self, block: Floats, centred: Centred) -> Parts:
         units, k = self.units(block), self.n_tested
@@ -282,7 +282,7 @@ class Linear(Score):
         )
         return Batch(scheme, batch, weights - (weights @ fixed) @ fixed.T, orders)
 
-    def _coordinates(self, batch: Batch, block: Floats, terms: Floats) -> Floats:
+    def project(self, batch: Batch, block: Floats, terms: Floats) -> Floats:
         """Of the relabelled residuals, as columns × relabellings × genes."""
         units, (k, n_rows, n) = self.units(block), batch.weights.shape
         genes = np.flatnonzero(terms[:, 0] < n)
@@ -301,7 +301,7 @@ class Linear(Score):
         Fitting the covariates again shortens the residuals. That leaves t as it is, but beside a
         fixed s₀ it would narrow the null, so they are given back their length.
         """
-        coordinates, k = self._coordinates(batch, block, terms), self.n_tested
+        coordinates, k = self.project(batch, block, terms), self.n_tested
         if len(coordinates) > k:
             kernels.restore_length(coordinates[:-k], terms[:, 1] + terms[:, 2], coordinates[-k:])
         return coordinates[-k:]
@@ -341,7 +341,7 @@ class Ranks(Linear):
         return fit.along[:, 0] * factor, s, [factor, s]
 
     def scores(self, weights: Batch, s0: float, block: Floats, terms: Floats) -> Floats:
-        scores = self._coordinates(weights, block, terms)[0]
+        scores = self.project(weights, block, terms)[0]
         scores *= terms[:, 1] / (terms[:, 2] + s0)
         return scores
 

@@ -61,7 +61,7 @@ def _conditions(result: Result) -> Iterator[str]:
         yield f"Only {side} were tested for."
 
 
-def counts(part: Comparison, fdr: float) -> dict[str, int | None]:
+def hit_counts(part: Comparison, fdr: float) -> dict[str, int | None]:
     is_hit = part.adjusted <= fdr
     up = None if part.effect is None else int(np.count_nonzero(part.effect[is_hit] > 0))
     return {
@@ -165,7 +165,7 @@ def trend(result: Result, study: Study) -> dict[str, Any] | None:
     return content | {"curve": list(medians.to_numpy().T)}
 
 
-def comparison(result: Result, study: Study, fdr: float) -> dict[str, Any]:
+def entry(result: Result, study: Study, fdr: float) -> dict[str, Any]:
     """What the page holds of a result of one comparison."""
     (part,), rows = result.parts, study.rows
     p_values = part.p_value[part.status.ok]
@@ -175,7 +175,7 @@ def comparison(result: Result, study: Study, fdr: float) -> dict[str, Any]:
         "name": part.name,
         "method": result.method,
         "words": " ".join([_in_words(result), *_conditions(result)]),
-        "counts": counts(part, fdr),
+        "counts": hit_counts(part, fdr),
         "columns": list(columns(result, rows)),
         "evidence": evidence(drawn)[rows].astype(np.float32),
         "onOff": part.observed.on_off()[rows] if part.observed else None,

@@ -170,7 +170,7 @@ def _content(
             trends.append(comparisons.trend(result, study))
             for position, name in enumerate(result.comparisons):
                 singles.append(result[position])
-                entry = comparisons.comparison(singles[-1], study, fdr)
+                entry = comparisons.entry(singles[-1], study, fdr)
                 entry["sets"] = [
                     _sets_content(tested[own], name, study)
                     for tested, owner in sets

@@ -1,6 +1,6 @@
 """The public p-value adjustment."""
 
-from typing import Any, Literal, TypeAlias, overload
+from typing import Literal, TypeAlias, overload
 
 import numpy as np
 import pandas as pd
@@ -17,7 +17,7 @@ Adjustment: TypeAlias = Literal["bh", "by", "storey", "holm", "bonferroni"]
 def adjust(p: Pandas, method: Adjustment = "bh") -> Pandas: ...  # type: ignore[overload-overlap]
 @overload
 def adjust(p: Data, method: Adjustment = "bh") -> Floats: ...
-def adjust(p: Data, method: Adjustment = "bh") -> Any:
+def adjust(p: Data, method: Adjustment = "bh") -> Floats | pd.Series | pd.DataFrame:
     """Adjust p-values for multiple testing. Missing values stay missing and are not counted.
 
     Of m p-values, the i-th smallest becomes min over j ≥ i of m p(j)/j for ``"bh"``, that times

@@ -27,7 +27,7 @@ _PHRASES = (
     (r"\b(compare|contrast)\(\)", r"--\1"),
     (r"\btest\(('.*?')\)", r"--test \1"),
     (r"np\.log2\(1\.5\)", "0.585"),
-    (r"offset=np\.log\(sizes\) with the (.*?) \(see .*?\)", r"--offset COLUMN with the logged \1"),
+    (r"offset=np\.log\(sizes\) with (.*?) \(see .*?\)", r"--offset COLUMN with natural logs of \1"),
     (r"Transpose it: .*", "Transpose it, so that each row is a gene."),
     (r"say with by= which annotation column holds such names", "add such names with --annotate"),
     (r"\b(check_scale|moderate|equal_var)=False", r"--no-\1"),

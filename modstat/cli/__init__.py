@@ -9,7 +9,7 @@ from collections.abc import Sequence
 
 import modstat as ms
 from modstat.cli import options
-from modstat.cli.analysis import analyse
+from modstat.cli.commands import analyse
 from modstat.cli.demo import run_demo
 from modstat.cli.messages import in_flags
 from modstat.cli.workflow import run

@@ -14,7 +14,7 @@ import numpy as np
 
 import modstat as ms
 from modstat.arrays import Floats, Ints
-from modstat.cli.analysis import answers, check_spares_inputs, prepared, read_data
+from modstat.cli.commands import answers, check_spares_inputs, prepared, read_data
 from modstat.cli.options import FOR_COUNTS, LOGGING, METHODS, MODEL_OPTIONS, flag, given
 from modstat.data.blocks import sum_blocks
 from modstat.data.scale import LOG_CEILING

@@ -81,7 +81,7 @@ class _GeneOfFeature:
         return usable & (self.codes < len(self.ids)) & (self.own_sums(usable) > 1)
 
 
-def _linear(fit: Fit[Any]) -> LinearFit:
+def _linear(fit: Fit) -> LinearFit:
     """The fit itself, or for counts, voom's of the same design, offsets and weights."""
     if isinstance(fit, LinearFit):
         return fit

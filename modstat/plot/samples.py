@@ -316,7 +316,7 @@ def _explained(column: pd.Series, scores: Floats) -> tuple[str, Floats, Floats] 
 
 
 def associations(
-    source: PCA | Fit[Any] | Sheet, *, samples: Sheet | None = None, ax: Axes | None = None
+    source: PCA | Fit | Sheet, *, samples: Sheet | None = None, ax: Axes | None = None
 ) -> Axes:
     """Show how much of each component or hidden factor each column of the sheet explains.
 

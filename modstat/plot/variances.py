@@ -61,7 +61,7 @@ class VarianceTrend(NamedTuple):
     curve_label: str
 
 
-def variance_trend(fit: Fit[Any] | Result) -> VarianceTrend:
+def variance_trend(fit: Fit | Result) -> VarianceTrend:
     """Of `mean_variance` or, for a count model, of `dispersion`."""
     fit = fit_behind(fit)
     if isinstance(fit, VoomFit):

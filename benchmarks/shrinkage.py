@@ -3,7 +3,8 @@
 Usage: python -m benchmarks.shrinkage [FOLDER]    a folder of count tables, besides the bundled one
 
 Three genes in ten change, by log₂ fold changes from t on 4 df. In real counts they are made by
-thinning the reads of one group, after labelling the samples at random.
+thinning the reads of one group, after labelling the samples at random. Each study is shrunk with
+the empirical null, and as "plain" without.
 """
 
 import sys
@@ -18,7 +19,9 @@ import modstat as ms
 from benchmarks.cohorts import cohorts
 from benchmarks.harness import expression
 
-N_GENES, RUNS = 4000, 20
+N_GENES, RUNS = 4000, 100
+# The empirical null's limit of 99% was chosen among 95%, 99% and 99.9% on seeds below this.
+FIRST_SEED = 5000
 Study = tuple[ms.Result, np.ndarray]
 
 
@@ -42,13 +45,14 @@ def thinned(fit: Callable, counts: np.ndarray, size: int, rng: np.random.Generat
     return fit(values[kept], "~ group", samples=sheet).compare("group"), truth[kept]
 
 
-def _measures(result: ms.Result, truth: np.ndarray) -> list[float]:
-    shrunk, tested = result.shrink(), (result.table["status"] == "ok").to_numpy()
+def _measures(result: ms.Result, truth: np.ndarray, empirical_null: bool) -> list[float]:
+    shrink = partial(result.shrink, empirical_null=empirical_null)
+    shrunk, tested = shrink(), (result.table["status"] == "ok").to_numpy()
     table, bounds, truth = shrunk.table[tested], shrunk.interval()[tested], truth[tested]
     errors = [np.square(own["effect"] - truth).mean() for own in (table, result.table[tested])]
     found = [errors[0] / errors[1], np.mean((bounds["low"] <= truth) & (truth <= bounds["high"]))]
     for threshold in (0, 1):
-        called = result.shrink(threshold).table["s_value"][tested] <= 0.05
+        called = (shrink(threshold) if threshold else shrunk).table["s_value"][tested] <= 0.05
         is_wrong = np.sign(table["effect"]) * truth <= threshold
         found += [(called & is_wrong).sum() / max(called.sum(), 1), called.sum()]
     return found
@@ -59,7 +63,7 @@ def _studies(folder: Path | None) -> Iterator[tuple[str, Callable[[np.random.Gen
         yield f"Simulated | {test.__name__} | 3v3", partial(simulated, test, 3)
     for cohort in filter(lambda cohort: cohort.is_counts, cohorts(folder)):
         for fit in (ms.glm, ms.voom):
-            for size in (3, 10):
+            for size in (3, 5, 10):
                 name = f"{cohort.name} | {fit.__name__} | {size}v{size}"
                 yield name, partial(thinned, fit, cohort.values, size)
 
@@ -68,9 +72,11 @@ def main(folder: Path | None) -> None:
     print("| Data | Test | Design | Error | Coverage | False signs | Calls | Beyond 1 | Calls |")
     print("|---" * 9 + "|")
     for name, study in _studies(folder):
-        runs = [_measures(*study(np.random.default_rng(run))) for run in range(RUNS)]
-        cells = "{:.2f} | {:.1%} | {:.1%} | {:.0f} | {:.1%} | {:.0f}".format(*np.mean(runs, axis=0))
-        print(f"| {name} | {cells} |", flush=True)
+        studies = (study(np.random.default_rng(FIRST_SEED + run)) for run in range(RUNS))
+        runs = [[_measures(*own, flag) for flag in (True, False)] for own in studies]
+        for label, means in zip(("", ", plain"), np.mean(runs, axis=0), strict=True):
+            cells = "{:.2f} | {:.1%} | {:.1%} | {:.0f} | {:.1%} | {:.0f}".format(*means)
+            print(f"| {name}{label} | {cells} |", flush=True)
 
 
 if __name__ == "__main__":

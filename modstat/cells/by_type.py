@@ -65,14 +65,18 @@ class CellTypeResult(Result):
         return replace(one, results={cell_type: own})
 
     @recorded("result")
-    def shrink(self, threshold: float = 0.0) -> Self:
+    def shrink(self, threshold: float = 0.0, *, empirical_null: bool = True) -> Self:
         """`Result.shrink` of each cell type's own result."""
         if not self.results:
-            return super().shrink(threshold)
-        results = {cell_type: own.shrink(threshold) for cell_type, own in self.results.items()}
+            return super().shrink(threshold, empirical_null=empirical_null)
+        results = {
+            cell_type: own.shrink(threshold, empirical_null=empirical_null)
+            for cell_type, own in self.results.items()
+        }
         parts = _stacked(results, self.positions, self.skipped, len(self.genes))
         kept = tuple(part for _, part in parts if part.name in self.comparisons)
-        return replace(self, parts=kept, results=results)
+        notes = (f"{cell_type}: {own.notes[-1]}" for cell_type, own in results.items())
+        return replace(self, parts=kept, results=results, notes=(*self.notes, *notes))
 
     def decide(
         self,

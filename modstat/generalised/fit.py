@@ -19,6 +19,7 @@ from modstat.generalised.families import Cells, Model
 from modstat.generalised.inference import METHODS, FittedBlock, GlmMethod, Statistics
 from modstat.generalised.irls import Parameters, irls
 from modstat.generalised.residuals import pearson_residuals
+from modstat.linear.directions import plain_directions
 from modstat.models.fit import Fit, NewSamples, Options, Tests
 from modstat.models.gene import GeneDetails
 from modstat.models.moderated import Moderation
@@ -267,6 +268,11 @@ class GlmFit(Fit[GlmMethod]):
         """Genes × samples: "deviance", "pearson" or "response" residuals."""
         check_choice("kind", kind, ("deviance", "pearson", "response"))
         return self._cells(kind)
+
+    def directions(self, hypothesis: Hypothesis, genes: Ints) -> Floats:
+        """Pearson's residuals are to a GLM's score what plain ones are to least squares."""
+        residuals = self.take(genes)._map(partial(_cell_values, "pearson"))
+        return plain_directions(self.design.basis.q, hypothesis.vectors, residuals)
 
     def predict(
         self, new_samples: NewSamples | None = None, offset: CellNumbers | None = None

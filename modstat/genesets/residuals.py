@@ -5,134 +5,25 @@ The residuals are a unit vector, in coordinates that are independent under the m
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import partial
 
 import numpy as np
 from scipy import special
 
 from modstat.arrays import Floats, Ints, Mask
-from modstat.data.runner import default_block_rows
 from modstat.design.hypothesis import Hypothesis
 from modstat.errors import ModstatError
 from modstat.generalised.fit import GlmFit
 from modstat.genesets.members import Members
 from modstat.genesets.result import Tested
-from modstat.kernels.linear import householder_qr, unit_coordinates
 from modstat.linear.fit import LinearFit
 from modstat.linear.lm import lm
 from modstat.linear.mixed import MixedFit
-from modstat.linear.noise import Noise
-from modstat.linear.projection import ResponseBlock
-from modstat.linear.strata import stratum_directions
 from modstat.models.fit import Fit, ModelResult
 from modstat.models.moderated import Moderation
+from modstat.numerics import tails
 from modstat.results.comparison import Comparison
 from modstat.results.result import Result
-
-_DEPENDENT = 1e-8
-
-
-def _echelon(columns: Floats) -> Floats:
-    """The one basis of their span that is the identity on the first samples where it can be."""
-    rows = columns.T.copy()
-    for step in range(len(rows)):
-        sizes = np.abs(rows[step:])
-        if not (candidates := np.flatnonzero(sizes.max(axis=0) > _DEPENDENT)).size:
-            return rows[:step]
-        sample = candidates[0]
-        best = step + int(sizes[:, sample].argmax())
-        rows[[step, best]] = rows[[best, step]]
-        pivot = rows[step] / rows[step, sample]
-        rows -= np.outer(rows[:, sample], pivot)
-        rows[step] = pivot
-    return rows
-
-
-def _standard_design(q: Floats, vector: Floats) -> Floats:
-    """Columns × samples: the null model, with any constant first, and then the tested column.
-
-    Householder coordinates depend on a design's columns and their order. These depend only on
-    the model and the hypothesis.
-    """
-    rotation = np.linalg.qr(vector, mode="complete").Q
-    null, tested = _echelon(q @ rotation[:, 1:]), q @ rotation[:, 0]
-    if len(null) and np.allclose(null.sum(axis=0), 1, rtol=0, atol=_DEPENDENT):
-        null[0] = 1
-    tested -= null.T @ np.linalg.lstsq(null.T, tested)[0]
-    return np.vstack([null, _echelon(tested[:, None])])
-
-
-@dataclass(frozen=True, eq=False)
-class _Directions:
-    q: Floats
-    design: Floats
-    noise: Noise
-
-    @cached_property
-    def _counted(self) -> Mask | slice:
-        weights = self.noise.sample_weights
-        return slice(None) if weights.all() else weights > 0
-
-    def _normals(self, weights: Floats | None) -> Floats:
-        if weights is None:
-            whitened = self.noise.whiten(self.design)[None]
-        else:
-            whitened = np.stack([self.noise.whiten(c[None], weights) for c in self.design], axis=1)
-        normals = np.ascontiguousarray(whitened[..., self._counted])
-        householder_qr(normals)
-        return normals
-
-    def __call__(self, block: ResponseBlock, coordinates: Floats, centre: Floats) -> Floats:
-        response, weights = block
-        residuals = response - centre[:, None]
-        residuals -= coordinates @ self.q.T
-        missing = np.isnan(residuals) if weights is None else np.isnan(residuals) | ~(weights > 0)
-        np.copyto(residuals, 0, where=missing)
-        if weights is not None:
-            # A missing cell counts as one that lies on the fit, so all genes keep the same rank.
-            usual = np.mean(weights, axis=1, where=~missing, keepdims=True)
-            weights = np.where(missing, usual, weights) * self.noise.sample_weights
-        if weights is not None or not self.noise.is_plain:
-            residuals = self.noise.whiten(residuals, weights)
-        residuals = np.ascontiguousarray(residuals[:, self._counted])
-        out = np.empty((len(residuals), residuals.shape[1] - len(self.design)))
-        unit_coordinates(self._normals(weights), residuals, out)
-        return out
-
-
-def _directions(fit: Fit, hypothesis: Hypothesis, noise: Noise) -> _Directions:
-    q, counted = fit.design.basis.q, noise.sample_weights > 0
-    standard = _standard_design(q[counted], hypothesis.vectors)
-    design = np.zeros((len(standard), len(q)))
-    design[:, counted] = standard
-    return _Directions(q, design, noise)
-
-
-def _linear_directions(fit: LinearFit, hypothesis: Hypothesis, genes: Ints) -> Floats:
-    directions, observations = _directions(fit, hypothesis, fit.noise), fit.observations.take(genes)
-    cells = directions.design.size if observations.weighted else len(directions.q)
-    return observations.map(
-        directions,
-        fit.coordinates[genes],
-        fit.estimates.centre[genes],
-        block_genes=default_block_rows(cells),
-    )
-
-
-def _pearson_directions(fit: GlmFit, hypothesis: Hypothesis, genes: Ints) -> Floats:
-    """Pearson's residuals are to a GLM's score what plain ones are to least squares."""
-    residuals = fit.take(genes).residuals("pearson").to_numpy()
-    directions = _directions(fit, hypothesis, Noise(np.ones(residuals.shape[1])))
-    nothing = np.zeros((len(genes), directions.q.shape[1]))
-    return np.nan_to_num(directions(ResponseBlock(residuals, None), nothing, nothing[:, 0]))
-
-
-def _z_scores(t: Floats, df: Floats) -> Floats:
-    """The normal deviates with t's tail probabilities, by Hill (1970), CACM 13:617."""
-    a = df - 0.5
-    b, y = 48 * a * a, a * np.log1p(t * t / df)
-    correction = y + 3 - (((0.4 * y + 3.3) * y + 24) * y + 85.5) / (0.8 * y * y + 100 + b)
-    return np.where(np.isinf(df), t, np.copysign(np.sqrt(y) * (1 + correction / b), t))
 
 
 @dataclass(frozen=True, eq=False)
@@ -196,23 +87,23 @@ def gene_model(tested: Tested) -> GeneModel:
         raise ModstatError("This test needs a direction, and a joint test has none. Use compare().")
     if part.is_shrunken:
         raise ModstatError("This test needs the plain effects. Pass the result before shrink().")
+    directions = partial(fit.directions, hypothesis)
     if isinstance(fit, MixedFit):
         z = _normal_deviates(part)[rows]
-        directions = partial(stratum_directions, fit, hypothesis)
         return GeneModel(z, z, fit.start.rss[rows] > 0, rows, directions)
     if isinstance(fit, LinearFit):
         assert part.se is not None and part.df is not None
         t = part.effect / part.se
         return GeneModel(
             t[rows],
-            _z_scores(t, np.asarray(part.df))[rows],
+            tails.z_scores(t, np.asarray(part.df))[rows],
             fit.estimates.rss[rows] > 0,
             rows,
-            partial(_linear_directions, fit, hypothesis),
+            directions,
             fit,
         )
     assert isinstance(fit, GlmFit)
     # Not effect/se, which says nothing of a gene that is silent in one group.
     z = _normal_deviates(part)[rows]
     has_residuals = (np.asarray(fit.variances > 0) & (fit.residual_df > 0))[rows]
-    return GeneModel(z, z, has_residuals, rows, partial(_pearson_directions, fit, hypothesis))
+    return GeneModel(z, z, has_residuals, rows, directions)

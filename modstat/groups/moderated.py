@@ -17,6 +17,7 @@ from modstat.errors import ModstatError, check_choice, check_flags, listing
 from modstat.groups.grouping import two_groups
 from modstat.groups.summaries import NO_VARIANCE, OK, TOO_FEW, Layout, Moments
 from modstat.history import recorded
+from modstat.linear.directions import plain_directions
 from modstat.models.checked import LinearMethod, PooledTest, checked_comparison
 from modstat.models.fit import Options
 from modstat.models.influence import Influence
@@ -32,17 +33,28 @@ def _summarise(moments: Moments) -> tuple[Any, ...]:
     return *fitted, moments.mean, moments.problems()
 
 
-def _of_residuals(summarise: Callable[..., Any], layout: Layout, block: Floats, df: Floats) -> Any:
+def _residuals(layout: Layout, block: Floats) -> Floats:
     moments = Moments.of(block, layout)
     residuals = block - moments.origin[:, None]
     residuals -= moments.offsets.T.take(layout.codes, axis=1)
-    return summarise(residuals[:, layout.codes >= 0], None, df)
+    return residuals[:, layout.codes >= 0]
+
+
+def _of_residuals(summarise: Callable[..., Any], layout: Layout, block: Floats, df: Floats) -> Any:
+    return summarise(_residuals(layout, block), None, df)
 
 
 def _read(
     data: Dataset, layout: Layout, summarise: Callable[..., Any], genes: Ints | None, df: Floats
 ) -> Any:
     return map_blocks(partial(_of_residuals, summarise, layout), data.view(genes), df)
+
+
+def _directions(
+    data: Dataset, layout: Layout, design: tuple[Floats, Floats], _: str, genes: Ints
+) -> Floats:
+    residuals = map_blocks(partial(_residuals, layout), data.view(genes))
+    return plain_directions(*design, residuals)
 
 
 @recorded("result")
@@ -121,11 +133,19 @@ def moderated_t(
     )
     used = factor.take(np.flatnonzero(factor.codes >= 0))
     roots = np.sqrt(used.sizes)
-    influence = Influence.of(np.diag(1 / roots)[used.codes], np.array([[-1], [1]]) / roots[:, None])
+    design = np.diag(1 / roots)[used.codes], np.array([[-1], [1]]) / roots[:, None]
+    influence = Influence.of(*design)
     with np.errstate(all="ignore"), single_threaded_blas:
         comparison = checked_comparison(test, influence, options, used)
     title = comparison.test or test.title(options)
-    return grouping.result(title, [comparison], prior=prior, variances=variances, residual_df=df)
+    return grouping.result(
+        title,
+        [comparison],
+        prior=prior,
+        variances=variances,
+        residual_df=df,
+        directions=partial(_directions, grouping.data, grouping.layout, design),
+    )
 
 
 class Squeezed(NamedTuple):

@@ -11,11 +11,13 @@ import pandas as pd
 
 from modstat.arrays import Floats, Ints, Mask
 from modstat.data.dataset import Dataset
+from modstat.data.runner import default_block_rows
 from modstat.data.threads import single_threaded_blas
 from modstat.design.basis import span
 from modstat.design.design import Design
 from modstat.design.hypothesis import Hypothesis
 from modstat.errors import ModstatError
+from modstat.linear.directions import Directions
 from modstat.linear.least_squares import Covariances
 from modstat.linear.noise import Noise
 from modstat.linear.projection import OwnProjection, ResponseBlock, Solution
@@ -203,6 +205,17 @@ class LinearFit(Fit[LinearMethod]):
         observed = self.observations.map(attrgetter("values"))
         observed -= self.predict().to_numpy()
         return pd.DataFrame(observed, self.genes.index, self.design.samples, copy=False)
+
+    def directions(self, hypothesis: Hypothesis, genes: Ints) -> Floats:
+        directions = Directions.of(self.design.basis.q, hypothesis.vectors, self.noise)
+        observations = self.observations.take(genes)
+        cells = directions.design.size if observations.weighted else len(directions.q)
+        return observations.map(
+            directions,
+            self.coordinates[genes],
+            self.estimates.centre[genes],
+            block_genes=default_block_rows(cells),
+        )
 
     def random_variances(self) -> dict[str, Floats]:
         """Each gene's variance from each random term, and that of a cell of its mean weight."""

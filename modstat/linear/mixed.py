@@ -23,6 +23,7 @@ from modstat.linear.components import (
 from modstat.linear.fit import LinearFit
 from modstat.linear.mixed_equations import Gls, MixedEquations
 from modstat.linear.projection import ResponseBlock
+from modstat.linear.strata import stratum_directions
 from modstat.models.decide import nested_f
 from modstat.models.fit import Options, Tests
 from modstat.models.gene import GeneDetails
@@ -156,6 +157,9 @@ class MixedFit(LinearFit):
     def take(self, genes: Ints) -> Self:
         components = Components._make(part[genes] for part in self.components)
         return replace(super().take(genes), start=self.start.take(genes), components=components)
+
+    def directions(self, hypothesis: Hypothesis, genes: Ints) -> Floats:
+        return stratum_directions(self, hypothesis, genes)
 
     def random_variances(self) -> dict[str, Floats]:
         names = [term.name for term in self.estimator.equations.terms]

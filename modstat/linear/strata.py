@@ -8,6 +8,7 @@ own, as many as it has degrees of freedom, at the genes' median variances.
 """
 
 from functools import partial
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -15,16 +16,18 @@ from modstat.arrays import Floats, Ints
 from modstat.design.hypothesis import Hypothesis
 from modstat.errors import ModstatError
 from modstat.linear.components import Start
-from modstat.linear.mixed import MixedFit
 from modstat.linear.mixed_equations import MixedEquations
 from modstat.linear.projection import ResponseBlock
+
+if TYPE_CHECKING:
+    from modstat.linear.mixed import MixedFit
 
 MAX_SAMPLES = 5_000
 # Strata are told apart by their variances, so no term may have none.
 _LEAST_RATIO = 0.05
 
 
-def _sources(fit: MixedFit, used: Ints) -> list[Floats]:
+def _sources(fit: "MixedFit", used: Ints) -> list[Floats]:
     """Matrices S (samples × effects) whose SSᵀ add up to the typical covariance."""
     shares, sources = fit.median_shares(), []
     for position, term in enumerate(fit.estimator.equations.terms):
@@ -37,12 +40,13 @@ def _sources(fit: MixedFit, used: Ints) -> list[Floats]:
     return [*sources, np.diag(np.sqrt(weights.mean() / weights))]
 
 
-def _stratum(fit: MixedFit, vector: Floats) -> Floats:
+def _stratum(fit: "MixedFit", vector: Floats) -> Floats:
     """Samples × df: takes residuals to coordinates that are independent and of equal variance."""
     if len(used := np.flatnonzero(fit.noise.sample_weights)) > MAX_SAMPLES:
         raise ModstatError(
-            f"A gene-set test of a mixed model takes up to {MAX_SAMPLES:,} samples. Average each "
-            "subject's samples, or use ms.over_representation."
+            f"Allowing for correlated genes in a mixed model takes up to {MAX_SAMPLES:,} samples. "
+            "Average each subject's samples, or use ms.over_representation for gene sets and "
+            "empirical_null=False for shrink."
         )
     q, sources = fit.design.basis.q[used], _sources(fit, used)
     covariance = sum(source @ source.T for source in sources)
@@ -78,7 +82,7 @@ def _unit_coordinates(
     return np.nan_to_num(coordinates / np.linalg.norm(coordinates, axis=1, keepdims=True))
 
 
-def stratum_directions(fit: MixedFit, hypothesis: Hypothesis, genes: Ints) -> Floats:
+def stratum_directions(fit: "MixedFit", hypothesis: Hypothesis, genes: Ints) -> Floats:
     """These genes × the contrast's degrees of freedom: each gene's residuals as a unit vector."""
     stratum = _stratum(fit, hypothesis.vectors[:, 0])
     task = partial(_unit_coordinates, fit.estimator.equations, stratum)

@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any, ClassVar, Generic, NamedTuple, Self, TypeVar
 
 import numpy as np
@@ -128,6 +129,10 @@ class Fit(ABC, Generic[Method]):
     def residuals(self) -> pd.DataFrame:
         """Genes × samples."""
 
+    @abstractmethod
+    def directions(self, hypothesis: Hypothesis, genes: Ints) -> Floats:
+        """These genes × the df of a single effect's error: their residuals as unit vectors."""
+
     def take(self, genes: Ints) -> Self:
         """The fit of the genes at these positions, under the prior of all genes.
 
@@ -172,6 +177,7 @@ class Fit(ABC, Generic[Method]):
         if len(self.coverage.genes) or np.any(self.residual_df != self.design.residual_df):
             counts = count_observed(self.data, [hypothesis.groups for hypothesis in hypotheses])
             parts = [replace(p, observed=seen) for p, seen in zip(parts, counts, strict=True)]
+        by_name = {hypothesis.name: hypothesis for hypothesis in hypotheses}
         return ModelResult(
             method=tests.name,
             parts=tuple(p if p.effect is None else replace(p, unit=self.unit) for p in parts),
@@ -182,10 +188,12 @@ class Fit(ABC, Generic[Method]):
             variances=self.variances,
             residual_df=self.residual_df,
             notes=self.notes + tests.notes + hidden_notes(self.design, hypotheses),
-            hypotheses={hypothesis.name: hypothesis for hypothesis in hypotheses},
+            hypotheses=by_name,
             data=self.data,
             groups=formula.factors.get(options.factor or "") if formula else None,
             source=self,
+            # Tests with hidden factors have their empirical null already.
+            directions=None if self.design.hidden else partial(_directions, self, by_name),
             options=options,
         )
 
@@ -361,6 +369,12 @@ class Fit(ABC, Generic[Method]):
 
     def _repr_html_(self) -> str:
         return display.as_html(f"{self.title}: {self.design.text}", self._summary(), pd.DataFrame())
+
+
+def _directions(
+    fit: Fit[Any], hypotheses: Mapping[str, Hypothesis], name: str, genes: Ints
+) -> Floats:
+    return fit.directions(hypotheses[name], genes)
 
 
 def _distinctly_named(hypotheses: Sequence[Hypothesis]) -> list[Hypothesis]:

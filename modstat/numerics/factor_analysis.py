@@ -27,6 +27,11 @@ _CHUNK = 256
 _WIDER = 0.001
 
 
+def noise_edge(size: int, n_genes: int) -> float:
+    """The largest of `size` eigenvalues of independent noise, as a multiple of their mean."""
+    return float((1 + (np.sqrt(size) + _DEVIATIONS) / np.sqrt(n_genes)) ** 2)
+
+
 def count_factors(eigenvalues: Floats, n_genes: int) -> int:
     """How many eigenvalues stand clear of the bulk, which the median one places.
 
@@ -35,7 +40,7 @@ def count_factors(eigenvalues: Floats, n_genes: int) -> int:
     """
     size = min(len(eigenvalues), n_genes)
     values, longer = eigenvalues[:size], max(len(eigenvalues), n_genes)
-    edge = (1 + (np.sqrt(size) + _DEVIATIONS) / np.sqrt(longer)) ** 2
+    edge = noise_edge(size, longer)
     median = np.median(values)
     reach = median / max(values[-1], median / (_WORTH_FITTING * edge))
     fence = median * np.clip(reach**2, _NEGLIGIBLE * edge, _WORTH_FITTING * edge)
@@ -85,7 +90,13 @@ def regress_on_loadings(
     return slopes, scale
 
 
-def widest_null(eigenvalues: Floats, n_genes: int) -> float:
+def bulk_variance(z: Floats) -> float:
+    """The variance of most genes' z-scores: `regress_on_loadings`, on no factor."""
+    nothing = np.empty((len(z), 0))
+    return regress_on_loadings(z[:, None], nothing, nothing[:0], nothing[:1], robust=True)[1]
+
+
+def widest_null(eigenvalues: Floats, n_genes: int, chance: float = _WIDER) -> float:
     """How far chance can raise the variance of a comparison's z-scores, given the d noise values.
 
     Correlated genes count as ν independent ones, so that variance follows χ²ᵥ/ν (Efron 2007,
@@ -93,7 +104,7 @@ def widest_null(eigenvalues: Floats, n_genes: int) -> float:
     What independent genes would give is no error of a test, and is taken off.
     """
     share = np.var(eigenvalues / eigenvalues.mean(), ddof=1) / (len(eigenvalues) + 1) - 1 / n_genes
-    return float(special.chdtri(1 / share, _WIDER) * share) if share > 0 else 1.0
+    return float(special.chdtri(1 / share, chance) * share) if share > 0 else 1.0
 
 
 def slope_errors(loadings: Floats, used: Floats, noise: Floats, robust: bool) -> Floats:

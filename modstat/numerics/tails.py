@@ -114,6 +114,14 @@ def t_log_p_value(t: Floats, df: Floats | float, alternative: str = "two-sided")
     return sided_log_p_value(f_log_p_value(np.square(t), 1.0, df), t, alternative)
 
 
+def z_scores(t: Floats, df: Floats) -> Floats:
+    """The normal deviates with t's tail probabilities, by Hill (1970), CACM 13:617."""
+    a = df - 0.5
+    b, y = 48 * a * a, a * np.log1p(t * t / df)
+    correction = y + 3 - (((0.4 * y + 3.3) * y + 24) * y + 85.5) / (0.8 * y * y + 100 + b)
+    return np.where(np.isinf(df), t, np.copysign(np.sqrt(y) * (1 + correction / b), t))
+
+
 def sided_log_p_value(two_sided: Floats, statistic: Floats, alternative: str) -> Floats:
     """The log p-value for `alternative`, from the two-sided one of a symmetric null."""
     if alternative == "two-sided":

@@ -13,12 +13,12 @@ from numpy.typing import ArrayLike
 from modstat.arrays import Floats, Ints
 from modstat.data.dataset import Dataset
 from modstat.data.labels import Factor
-from modstat.errors import ModstatError, check_count, check_proportion, listing
+from modstat.errors import ModstatError, check_count, check_flags, check_proportion, listing
 from modstat.history import Step, recorded
 from modstat.numerics.priors.variance import Prior
 from modstat.results import display
 from modstat.results.comparison import Comparison
-from modstat.results.shrink import shrunken
+from modstat.results.shrink import Residuals, shrunken
 from modstat.results.write import write_table, write_workbook
 
 if TYPE_CHECKING:
@@ -39,6 +39,13 @@ def _joined(columns: Sequence[Any]) -> Any:
     if isinstance(columns[0], pd.Categorical):
         return pd.api.types.union_categoricals(columns)
     return np.concatenate(columns)
+
+
+def _unpickled(name: str, genes: Ints) -> Floats:
+    raise ModstatError(
+        f"Shrinking {name!r} needs its residuals, which a pickle does not carry. Shrink before "
+        "pickling, or take the genes as independent with empirical_null=False."
+    )
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -87,6 +94,8 @@ class Result:
     # groups. A pickle leaves both out.
     data: Dataset | None = None
     groups: Factor | None = None
+    # From a comparison's name and some genes to their residuals as unit vectors, for `shrink`.
+    directions: Callable[[str, Ints], Floats] | None = None
     # The user's own columns, each with an entry per row of the table.
     added: Mapping[str, pd.Series] = field(default_factory=dict)
     # The calls that led to it.
@@ -98,7 +107,8 @@ class Result:
             object.__setattr__(self, "notes", tuple(notes))
 
     def __getstate__(self) -> dict[str, Any]:
-        return {**self.__dict__, "data": None, "groups": None}
+        directions = _unpickled if self.directions else None
+        return {**self.__dict__, "data": None, "groups": None, "directions": directions}
 
     @property
     def comparisons(self) -> tuple[str, ...]:
@@ -234,7 +244,7 @@ class Result:
         return self._labelled(pd.DataFrame({"low": low, "high": high}, self._index()))
 
     @recorded("result")
-    def shrink(self, threshold: float = 0.0) -> Self:
+    def shrink(self, threshold: float = 0.0, *, empirical_null: bool = True) -> Self:
         """This result with each effect pulled towards zero, the further the noisier it is.
 
         All genes together give a prior for the effects: a mixture of normals about zero, fitted
@@ -248,25 +258,40 @@ class Result:
         threshold
             With this, ``lfsr`` is the chance that the effect does not exceed this size on its
             side: 1 asks for a doubling or halving in log₂ data.
+        empirical_null
+            For `moderated_t`, `lm`, `voom` and `glm`: first widen the standard errors to the
+            spread of most genes' z-scores, as far as correlated genes can give that by chance.
+            `False` takes the genes as independent, as ashr does.
 
         References
         ----------
-        Stephens (2017), Biostatistics 18:275.
+        Stephens (2017), Biostatistics 18:275. Efron (2007), JASA 102:93.
 
         Examples
         --------
         >>> result = ms.moderated_t(ms.datasets.golub(), "group")
         >>> result.shrink().top(1)[["effect", "se", "lfsr"]].round(2).to_numpy().tolist()
-        [[2.64, 0.28, 0.0]]
+        [[2.51, 0.35, 0.0]]
         """
-        parts = [
-            shrunken(part, threshold, self.residual_df, is_moderated=self.prior is not None)
+        check_flags(empirical_null=empirical_null)
+        residuals = None
+        if empirical_null and self.directions and self.variances is not None:
+            residuals = Residuals(self.directions, self.variances > 0, self.n_samples)
+        found = [
+            shrunken(part, threshold, self.residual_df, self.prior is not None, residuals)
             for part in self.parts
         ]
+        parts, ratios = zip(*found, strict=True)
         beyond = f" beyond ±{threshold:g}" if threshold else ""
         sure = " + ".join(f"{np.less_equal(part.extra['s_value'], 0.05).sum():,}" for part in parts)
         note = f"The effects are shrunken; {sure} have a sign{beyond} at an s-value of 5%."
-        return replace(self, parts=tuple(parts), notes=(*self.notes, note))
+        if max(ratios) > 1:
+            note += (
+                " Correlated genes can spread the z-scores by chance, so the standard "
+                "errors were first widened by "
+                f"{', '.join(f'{ratio - 1:.1%}' for ratio in ratios)} (empirical null)."
+            )
+        return replace(self, parts=parts, notes=(*self.notes, note))
 
     def strongest(self, n: int | None, fdr: float | None = None) -> Ints:
         """The positions in `table` of the rows of `top`."""

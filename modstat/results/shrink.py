@@ -8,11 +8,12 @@ from numbers import Real
 
 import numpy as np
 
-from modstat.arrays import Floats, Ints
+from modstat.arrays import Floats, Ints, Mask
 from modstat.data.runner import spans
 from modstat.data.threads import run_in_order, single_threaded_blas
 from modstat.errors import ModstatError
 from modstat.numerics import tails
+from modstat.numerics.factor_analysis import bulk_variance, noise_edge, widest_null
 from modstat.numerics.priors import effects
 from modstat.numerics.priors.estimators import fit_prior
 from modstat.results.comparison import Comparison
@@ -24,6 +25,10 @@ _BLOCK_GENES = 2_000
 _SAME_LOG_P = 0.01
 _DECISIVE_LOG_P = math.log(1e-10)
 _LEAST_LOG_P = -700
+# The chance that a comparison's null is wider than is allowed for. See benchmarks/shrinkage.py.
+_WIDER = 0.01
+# Enough genes, and residual df, to show how genes correlate; and the most cells to read at once.
+_SAMPLED_GENES, _SAMPLED_DF, _CELLS = 2_000, 200, 20_000_000
 
 
 def _by_blocks(compute: Callable[..., Floats], estimates: Floats) -> Floats:
@@ -97,10 +102,62 @@ def _estimates(part: Comparison, df: Floats | float | None, is_moderated: bool) 
     return np.array([effect, se, df])
 
 
+@dataclass(frozen=True, eq=False)
+class Residuals:
+    """A result's `directions`, and the genes that have any."""
+
+    directions: Callable[[str, Ints], Floats]
+    varies: Mask
+    n_samples: int
+
+    def widest_null(self, name: str, genes: Ints) -> float:
+        """Exactly 1 where these genes pass for independent."""
+        parts = []
+        for span in spans(len(genes), max(_CELLS // self.n_samples, 1)):
+            found = self.directions(name, genes[span])
+            parts.append(found[:, _evenly(found.shape[1], _SAMPLED_DF)])
+        directions = np.nan_to_num(np.vstack(parts))
+        n_genes, df = int(directions.any(axis=1).sum()), directions.shape[1]
+        if df < 2 or n_genes < 2:
+            return 1.0
+        eigenvalues = np.linalg.eigvalsh(directions.T @ directions).astype(np.float64)
+        if eigenvalues[-1] <= noise_edge(df, n_genes) * eigenvalues.mean():
+            return 1.0
+        return widest_null(eigenvalues, n_genes, _WIDER)
+
+
+def _evenly(count: int, most: int) -> Ints:
+    return np.arange(min(count, most)) * count // min(count, most)
+
+
+def _null_variance(part: Comparison, estimates: Floats, genes: Ints, residuals: Residuals) -> float:
+    """Of the z-scores: what most genes show, as far as chance can explain it.
+
+    A factor that many genes share widens all their z-scores whenever it goes with the groups, and
+    the mixture would read that as many small effects.
+    """
+    if not len(genes := genes[residuals.varies[genes]]):
+        return 1.0
+    # By rank of the mean, so that the order of the rows does not matter.
+    genes = np.sort(genes[np.argsort(part.mean[genes])[_evenly(len(genes), _SAMPLED_GENES)]])
+    with np.errstate(all="ignore"), single_threaded_blas:
+        if (widest := residuals.widest_null(part.name, genes)) <= 1:
+            return 1.0
+        effect, se, df = estimates[:, genes]
+        return float(np.fmin(np.fmax(bulk_variance(tails.z_scores(effect / se, df)), 1), widest))
+
+
 def shrunken(
-    part: Comparison, threshold: float, df: Floats | float | None, is_moderated: bool
-) -> Comparison:
-    """`part` with the posterior's effect, se and interval. `df` serves if it has none."""
+    part: Comparison,
+    threshold: float,
+    df: Floats | float | None,
+    is_moderated: bool,
+    residuals: Residuals | None,
+) -> tuple[Comparison, float]:
+    """`part` with the posterior's effect, se and interval. `df` serves if it has none.
+
+    With it comes the ratio by which the standard errors were widened first.
+    """
     if (
         isinstance(threshold, bool)
         or not isinstance(threshold, Real)
@@ -115,7 +172,7 @@ def shrunken(
             "levels with a t test, ms.lm, ms.voom or ms.glm."
         )
     if not part.status.ok.any():
-        return _with_posterior(part, np.full((4, len(part.mean)), np.nan))
+        return _with_posterior(part, np.full((4, len(part.mean)), np.nan)), 1.0
     with np.errstate(all="ignore"):
         estimates = _estimates(part, df, is_moderated)
     effect, se, df = estimates
@@ -125,6 +182,8 @@ def shrunken(
             f"Shrinking learns from all genes, and needs {MIN_GENES} with a test, but "
             f"{part.name!r} has {len(genes)}. Test the whole matrix, and pick genes afterwards."
         )
+    ratio = math.sqrt(_null_variance(part, estimates, genes, residuals)) if residuals else 1.0
+    se *= ratio
     estimates, sds = estimates[:, genes], effects.component_sds(effect[genes], se[genes])
     likelihoods = _by_blocks(partial(effects.likelihoods, sds), estimates)
     with single_threaded_blas:
@@ -132,7 +191,9 @@ def shrunken(
     found = fit.ask(lambda own: [*own.mean_and_sd(), own.false_sign_rate(threshold)])
     s_values = np.full(len(effect), np.nan)
     s_values[genes] = effects.s_values(found[2, genes])
-    return replace(_with_posterior(part, np.vstack([found, s_values])), interval=fit.interval)
+    return replace(
+        _with_posterior(part, np.vstack([found, s_values])), interval=fit.interval
+    ), ratio
 
 
 def _with_posterior(part: Comparison, rows: Floats) -> Comparison:

@@ -102,6 +102,81 @@ def test_the_error_falls_intervals_cover_and_s_values_hold(test, rng):
         assert np.mean((np.sign(table["effect"]) * truth <= threshold)[called]) < 0.075
 
 
+def false_signs(shrunk, truth):
+    called = shrunk.table[shrunk.table["s_value"] <= 0.05]
+    return np.mean(np.sign(called["effect"]) * truth[called.index] <= 0), len(called)
+
+
+ON_COUNTS = {
+    "glm": lambda counts, sheet: ms.glm(counts, "~ group", samples=sheet).compare("group"),
+    "voom": lambda counts, sheet: ms.voom(counts, "~ group", samples=sheet).compare("group"),
+    "lm": lambda counts, sheet: ms.lm(ms.log_cpm(counts), "~ group", samples=sheet).compare(
+        "group"
+    ),
+    "moderated_t": lambda counts, sheet: ms.moderated_t(ms.log_cpm(counts), sheet["group"]),
+}
+
+
+@pytest.mark.parametrize("test", ON_COUNTS)
+def test_s_values_hold_on_thinned_real_counts(test):
+    cohort = np.rint(ms.datasets.geuvadis().values).astype(np.int64)
+    cohort, groups, runs = cohort[np.median(cohort, axis=1) > 30], np.repeat([0, 1], 5), []
+    for seed in range(40):
+        rng = np.random.default_rng(seed)
+        counts = rng.choice(rng.choice(cohort, 1500, replace=False), 10, replace=False, axis=1)
+        truth = rng.standard_t(4, 1500) * (rng.random(1500) < 0.3)
+        counts = rng.binomial(counts, 0.5 ** np.maximum(np.outer(truth, 1 - 2 * groups), 0))
+        result = ON_COUNTS[test](counts, pd.DataFrame({"group": pd.Categorical(groups)}))
+        runs.append([false_signs(result.shrink(empirical_null=e), truth) for e in (True, False)])
+    (share, calls), (plain_share, plain_calls) = np.mean(runs, axis=0)
+    assert share < min(0.05, plain_share / 2)
+    assert calls > 0.7 * plain_calls
+
+
+@pytest.mark.parametrize("test", ON_COUNTS)
+def test_independent_genes_are_not_widened_however_many_change(test, rng):
+    means = np.exp(rng.uniform(4, 7, (3000, 1)) + np.outer(rng.normal(0, 0.5, 3000), GROUPS == "b"))
+    counts = rng.negative_binomial(20, 20 / (20 + means))
+    result = ON_COUNTS[test](counts, pd.DataFrame({"group": GROUPS}))
+    shrunk, plain = result.shrink(), result.shrink(empirical_null=False)
+    pd.testing.assert_frame_equal(shrunk.table, plain.table, check_exact=True)
+    assert "widened" not in repr(shrunk)
+
+
+def test_the_widening_is_named_and_follows_the_data_alone(rng):
+    golub = ms.datasets.golub()
+    values, groups = np.array(golub.values), golub.samples["group"].to_numpy()
+    values[:50, 0], values[50] = np.nan, 1
+    shrunk = ms.moderated_t(values, groups).shrink()
+    assert "widened by 2" in shrunk.notes[-1]
+    order, sheet = rng.permutation(len(values)), pd.DataFrame({"group": groups})
+    other = ms.lm(values[order], "~ group", samples=sheet).compare("group").shrink()
+    np.testing.assert_allclose(other.table["lfsr"], shrunk.table["lfsr"][order], atol=1e-3)
+
+
+@pytest.mark.parametrize("formula", ["~ group + (1 | subject)", "~ group + subject"])
+def test_a_shared_factor_is_allowed_for_within_subjects(formula, rng):
+    sheet = pd.DataFrame({"subject": np.repeat(list("stuvwxyz"), 2), "group": list("ab") * 8})
+    # The factor's paired t is 1.9, which one study in ten has by chance.
+    factor = np.outer(np.array([-1, 1] * 4) + 1.9 / np.sqrt(7), [-0.5, 0.5]).ravel()
+    values = rng.standard_normal((2000, 16)) + rng.standard_normal((2000, 8)).repeat(2, axis=1)
+    values += np.outer(rng.standard_normal(2000), 1.5 * factor)
+    result = ms.lm(values, formula, samples=sheet).compare("group")
+    calls = [
+        (result.shrink(empirical_null=e).table["s_value"] <= 0.05).sum() for e in (True, False)
+    ]
+    assert calls[0] < calls[1] / 5
+
+
+def test_a_pickle_is_not_silently_shrunk_otherwise():
+    result = ms.moderated_t(ms.datasets.golub(), "group")
+    restored = pickle.loads(pickle.dumps(result))
+    with pytest.raises(ms.ModstatError, match="empirical_null=False"):
+        restored.shrink()
+    tables = [own.shrink(empirical_null=False).table for own in (result, restored)]
+    pd.testing.assert_frame_equal(*tables)
+
+
 def test_a_group_of_zeros_keeps_the_evidence_of_its_test(rng):
     means = np.exp(rng.uniform(2, 7, (2000, 1))) * np.ones(6)
     means[:200, 3:] *= np.exp(rng.standard_normal((200, 1)))

@@ -243,6 +243,30 @@ def unit_coordinates(normals: Floats, residuals: Floats, out: Floats) -> None:
 
 
 @kernel
+def per_million(counts: Floats, log_millions: Floats, logs: Floats) -> None:
+    """Take `log_millions`, one row for all genes or one for each, from the `logs` of `counts`.
+
+    Equal counts, above all zeros, would differ by library size alone: they get their mean.
+    """
+    n_genes, n_samples = logs.shape
+    for g in range(n_genes):
+        row = min(g, len(log_millions) - 1)
+        for j in range(n_samples):
+            logs[g, j] -= log_millions[row, j]
+        if abs(counts[g, 0] - counts[g, n_samples - 1]) > 0:
+            continue
+        least, most, total, seen = np.inf, -np.inf, 0.0, 0
+        for j in range(n_samples):
+            least = counts[g, j] if counts[g, j] < least else least
+            most = counts[g, j] if counts[g, j] > most else most
+            if not np.isnan(logs[g, j]):
+                total += logs[g, j]
+                seen += 1
+        for j in range(n_samples if least == most else 0):
+            logs[g, j] = 0 * logs[g, j] + total / seen
+
+
+@kernel
 def inverse_fourth_powers(x: Floats, y: Floats, slopes: Floats, first: Ints, at: Floats) -> None:
     """Overwrite `at` with curve(at)⁻⁴. The curve is constant beyond its ends, and NaN reads as x₀.
 
@@ -257,8 +281,10 @@ def inverse_fourth_powers(x: Floats, y: Floats, slopes: Floats, first: Ints, at:
         point, last = np.uint64(first[step]), np.uint64(first[step + np.uint64(1)])
         while point < last and x[point + np.uint64(1)] <= place:
             point += np.uint64(1)
-        height = y[point] + slopes[point] * (place - x[point])
-        at[cell] = 1 / (height * height * height * height)
+        at[cell] = y[point] + slopes[point] * (place - x[point])
+    # A loop of its own, which vectorises.
+    for cell in range(len(at)):
+        at[cell] = 1 / (at[cell] * at[cell] * at[cell] * at[cell])
 
 
 # A checksum of each gene's values.

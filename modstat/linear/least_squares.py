@@ -19,6 +19,7 @@ from modstat.models.solver import Cholesky, packed_places
 
 # Past 64 MB of factors, a question reads the data again.
 MAX_KEPT_CELLS = 1 << 23
+_LEAST_BLOCK_CELLS = 50_000
 
 CovarianceFactor: TypeAlias = Cholesky | SharedProjection
 
@@ -97,9 +98,13 @@ class Covariances:
 
 
 def _fit_own(own: OwnProjection, keep: bool, response: ResponseBlock) -> tuple[np.ndarray, ...]:
+    """With genes along the last axis, as the factors have them."""
     block = own(response)
-    packed = block.factor.packed.T[:, : None if keep else 0]
-    return (*block.solution(), block.rank, np.packbits(block.weights > 0, axis=1), packed)
+    patterns = np.zeros((len(block.rank), -(-block.weights.shape[1] // 8)), np.uint8)
+    if (lacking := block.rank < own.solver.rank).any():
+        patterns[lacking] = np.packbits(block.weights[lacking] > 0, axis=1)
+    packed = block.factor.packed[: None if keep else 0]
+    return (*(part.T for part in block.solution()), block.rank, patterns.T, packed)
 
 
 def shared_projection(
@@ -130,15 +135,19 @@ def least_squares(
 
     keep = len(genes) * len(packed_places(rank, noise.n_diagonal(own.solver))[0]) <= MAX_KEPT_CELLS
     task, block_genes = partial(_fit_own, own, keep), own.solver.block_genes
+    # With few samples the calls would otherwise outlast the work between them.
+    block_genes *= max(1, _LEAST_BLOCK_CELLS // (block_genes * len(design.samples)))
     if shared:
-        *parts, ranks, patterns, packed = observations.take(genes).map(
-            task, block_genes=block_genes
+        summary = list(observations.take(genes).map(task, block_genes=block_genes, gene_axis=-1))
+    else:
+        summary, observations = observations.map_and_seal(
+            task, block_genes=block_genes, gene_axis=-1
         )
+    *parts, ranks, patterns, packed = (part.T for part in summary)
+    if shared:
         for whole, part in zip(solution, parts, strict=True):
             whole[genes] = part
     else:
-        summary, observations = observations.map_and_seal(task, block_genes=block_genes)
-        *parts, ranks, patterns, packed = summary
         solution = Solution(*parts)
     coverage = Coverage(design, n_genes, genes[ranks < rank], patterns[ranks < rank])
     covariances = Covariances(observations, shared, own, genes, packed if keep else None)

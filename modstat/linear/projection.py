@@ -173,7 +173,8 @@ class OwnProjection:
     def __call__(self, block: ResponseBlock) -> WeightedBlock:
         response, cell_weights = block
         weights, centred = np.empty(response.shape), np.empty(response.shape)
-        np.multiply(1 if cell_weights is None else cell_weights, self.noise.sample_weights, weights)
+        sample_weights = 1.0 if self.noise.is_plain else self.noise.sample_weights
+        np.multiply(1 if cell_weights is None else cell_weights, sample_weights, weights)
         summary = np.empty((5, len(response)))
         centre_weighted(as_block(response), self.shift, weights, centred, summary)
         rank, lost = np.full(len(response), float(self.solver.rank)), None

@@ -18,7 +18,7 @@ from modstat.design.design import Design
 from modstat.design.hypothesis import Hypothesis
 from modstat.errors import ModstatError
 from modstat.history import recorded
-from modstat.kernels.linear import inverse_fourth_powers
+from modstat.kernels.linear import inverse_fourth_powers, per_million
 from modstat.linear.fit import LinearFit
 from modstat.linear.lm import Correlation, SampleWeights, estimate_noise, fit_linear
 from modstat.linear.mixed import MixedFit
@@ -214,13 +214,10 @@ class _LogCpm:
         return np.ma.masked_invalid(self.log_millions(cell_offsets)).mean(axis=1).filled(np.nan)
 
     def unweighted(self, block: Block) -> ResponseBlock:
-        counts = block.values
-        values = np.log2(counts + 0.5)
-        values -= self.log_millions(block.offsets)
-        # Equal counts, above all zeros, would differ by library size alone: keep them constant.
-        genes = np.flatnonzero(~(np.abs(counts[:, 0] - counts[:, -1]) > 0))
-        genes = genes[np.fmin.reduce(counts[genes], 1) == np.fmax.reduce(counts[genes], 1)]
-        values[genes] = 0 * values[genes] + np.nanmean(values[genes], axis=1, keepdims=True)
+        values = block.values + 0.5
+        np.log2(values, out=values)
+        log_millions = self.log_millions(block.offsets) + np.zeros((1, values.shape[1]))
+        per_million(block.values, log_millions, values)
         return ResponseBlock(values, block.weights)
 
     def weighted(self, curve: Curve, q: Floats, block: Block) -> ResponseBlock:

@@ -133,9 +133,13 @@ class Observations(Generic[Prepared]):
         return self._run(run, summarise, per_gene)
 
     def map_and_seal(
-        self, summarise: Callable[[Prepared], tuple[np.ndarray, ...]], *, block_genes: int
+        self,
+        summarise: Callable[[Prepared], tuple[np.ndarray, ...]],
+        *,
+        block_genes: int,
+        gene_axis: int = 0,
     ) -> tuple[list[np.ndarray], "Observations[Prepared]"]:
         """`map`, and in the same pass the observations with their checksums."""
-        run = partial(map_blocks, block_genes=block_genes)
+        run = partial(map_blocks, block_genes=block_genes, gene_axis=gene_axis)
         prints, *summary = self._run(run, summarise, (), seals=True)
         return summary, replace(self, fingerprints=prints)

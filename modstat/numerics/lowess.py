@@ -3,7 +3,8 @@
 import numpy as np
 
 from modstat.arrays import Floats, Ints
-from modstat.jit import kernel
+from modstat.jit import kernel, strict_kernel
+from modstat.numerics.ranks import row_medians
 
 _ANCHORS = 200
 
@@ -58,18 +59,42 @@ def _heights(x: Floats, y: Floats, weights: Floats, anchors: Floats, radii: Floa
     return heights
 
 
-def _plain_anchors(x: Floats) -> Floats:
-    """Each is the last point within 1% of the range from the one before, or the next distinct."""
-    chosen, reach = [0], 0.01 * (x[-1] - x[0])
-    while (here := x[chosen[-1]]) < x[-1]:
-        last = int(x.searchsorted(here + reach, "right")) - 1
-        chosen.append(last + int(x[last] == here))
-    return x[chosen]
+@strict_kernel
+def _plain_anchors(x: Floats, places: Ints) -> int:
+    """Each is the last point within 1% of the range from the one before, or the next distinct.
+
+    Fills `places` with their positions, and returns how many there are.
+    """
+    places[0], count, last, reach = 0, 1, 0, 0.01 * (x[-1] - x[0])
+    while x[last] < x[-1]:
+        here = x[last]
+        while last + 1 < len(x) and x[last + 1] <= here + reach:
+            last += 1
+        if x[last] == here:
+            last += 1
+        places[count] = last
+        count += 1
+    return count
 
 
-def _bisquare(residuals: Floats, width: float) -> Floats:
-    scaled = residuals / width
-    return np.where(scaled > 0.001, np.square(1 - scaled * scaled) * (scaled <= 0.999), 1)
+@kernel
+def _distances(x: Floats, y: Floats, places: Ints, heights: Floats, out: Floats) -> None:
+    """Of the points from the lines that join the heights at `places`."""
+    for k in range(len(places)):
+        start, following = places[k], min(k + 1, len(places) - 1)
+        stop = places[following] if following > k else len(x)
+        near_x, near_y, near_out = x[start:stop], y[start:stop], out[start:stop]
+        anchor, height = x[start], heights[k]
+        slope = (heights[following] - height) / (x[stop] - anchor) if following > k else 0.0
+        for i in range(len(near_x)):
+            near_out[i] = abs(near_y[i] - (slope * (near_x[i] - anchor) + height))
+
+
+@kernel
+def _bisquare(residuals: Floats, width: float, out: Floats) -> None:
+    for i in range(len(out)):
+        scaled = residuals[i] / width
+        out[i] = (1 - scaled * scaled) ** 2 * (scaled <= 0.999) if scaled > 0.001 else 1.0
 
 
 def lowess_curve(
@@ -78,14 +103,17 @@ def lowess_curve(
     """The corners of Cleveland's (1979) lowess as R computes it: about a hundred x and heights."""
     order = np.argsort(x)
     x, y, weights = x[order], y[order], np.ones(len(x))
-    anchors = _plain_anchors(x)
-    radii = _radii(x, weights, anchors, min(len(x), max(2, int(span * len(x) + 1e-7))))
+    places, residuals = np.empty(len(x), np.int64), np.empty(len(x))
+    places = places[: _plain_anchors(x, places)]
+    anchors, size = x[places], min(len(x), max(2, int(span * len(x) + 1e-7)))
+    radii = _radii(x[: len(x) - size + 1], x[size - 1 :], anchors)
     heights = _heights(x, y, weights, anchors, radii)
     for _ in range(robustness_passes):
-        residuals = np.abs(y - np.interp(x, anchors, heights))
-        if (width := 6 * float(np.median(residuals))) <= 1e-7 * residuals.mean():
+        _distances(x, y, places, heights, residuals)
+        if (width := 6 * float(row_medians(residuals[None])[0])) <= 1e-7 * residuals.mean():
             break
-        heights = _heights(x, y, _bisquare(residuals, width), anchors, radii)
+        _bisquare(residuals, width, weights)
+        heights = _heights(x, y, weights, anchors, radii)
     return anchors, heights
 
 
@@ -106,13 +134,9 @@ def _spread_anchors(x: Floats) -> Floats:
     return np.unique([*chosen, x[-1]])
 
 
-def _radii(x: Floats, weights: Floats, anchors: Floats, least: float) -> Floats:
-    """The smallest radius about each anchor that holds the weight `least`."""
-    cumulative = np.concatenate([[0], np.cumsum(weights)])
-    ends = np.searchsorted(cumulative, cumulative[:-1] + least)
-    full = ends <= len(x)
-    left, right = x[full], x[ends[full] - 1]
-    # Of the windows that hold enough, the best is centred just before or after the anchor.
+def _radii(left: Floats, right: Floats, anchors: Floats) -> Floats:
+    """The smallest radius about each anchor that holds one of the windows `left` to `right`."""
+    # The best is centred just before or after the anchor.
     after = np.searchsorted(left + right, 2 * anchors)
     windows = np.clip([after - 1, after], 0, len(left) - 1)
     return np.maximum(anchors - left[windows], right[windows] - anchors).min(axis=0)
@@ -123,7 +147,10 @@ def weighted_lowess(x: Floats, y: Floats, weights: Floats, span: float) -> Float
     order = np.argsort(x)
     sorted_x, y, weights = x[order], y[order], weights[order]
     anchors = _spread_anchors(sorted_x)
-    radii = _radii(sorted_x, weights, anchors, span * np.cumsum(weights)[-1])
+    cumulative = np.concatenate([[0], np.cumsum(weights)])
+    ends = np.searchsorted(cumulative, cumulative[:-1] + span * cumulative[-1])
+    full = ends <= len(x)
+    radii = _radii(sorted_x[full], sorted_x[ends[full] - 1], anchors)
     return np.interp(x, anchors, _heights(sorted_x, y, weights, anchors, radii))
 
 

@@ -20,6 +20,10 @@ from modstat.prepare.counts import MIN_GENES, Libraries, light_block_genes, surv
 
 Normalisation: TypeAlias = Literal["tmm", "upper_quartile", "median_ratio"]
 _CACHED_CELLS = 1 << 15
+# With fewer, one sort of many samples costs less than the calls for each.
+_SELECTED_GENES = 2000
+# TMM's share cut at each end, by ratio and by abundance.
+_TRIMS = np.array([[0.3], [0.05]])
 
 
 def _upper_quartile(rows: Floats, silent: Ints) -> Floats:
@@ -41,6 +45,21 @@ def _reference_sample(data: Dataset, libraries: Libraries) -> int:
     return int(np.argmin(np.abs(quartiles - quartiles.mean())))
 
 
+def _split_at(rows: Floats, ranks: Ints) -> Floats:
+    """A copy with the values of each row's two `ranks` at their places: half the work of a sort."""
+    if rows.shape[-1] < _SELECTED_GENES:
+        return np.sort(rows)
+    split = rows.copy()
+    for row, (first, last) in zip(
+        split.reshape(-1, rows.shape[-1]), ranks.reshape(-1, 2).tolist(), strict=True
+    ):
+        # One at a time, as NumPy vectorises only that.
+        row.partition(last)
+        if first < last:
+            row[:last].partition(first)
+    return split
+
+
 def _log_tmm(
     rows: Floats, totals: Floats, reference: Floats, log_reference: Floats, variance: Floats
 ) -> Floats:
@@ -48,10 +67,14 @@ def _log_tmm(
     out = np.empty(len(rows))
     for part in spans(len(rows), max(1, _CACHED_CELLS // rows.shape[1])):
         logs = np.empty((2, *rows[part].shape))
-        shares_and_ratios(rows[part], totals[part], reference, logs)
+        used = np.empty(logs.shape[1], np.int64)
+        shares_and_ratios(rows[part], totals[part], reference, logs, used)
         np.log2(logs, out=logs)
         logs[1] += log_reference
-        trimmed_log_ratios(rows[part], totals[part], variance, logs, np.sort(logs), out[part])
+        cut = (_TRIMS * used).astype(np.int64)
+        ranks = np.stack([cut, used - 1 - cut], axis=-1)
+        split = _split_at(logs, ranks)
+        trimmed_log_ratios(rows[part], totals[part], variance, logs, ranks, split, out[part])
     return out
 
 

@@ -4,7 +4,7 @@ pandas, SciPy and anndata ship no types, and a union that names one of their cla
 anything. So their objects are described by what they offer, and a path passed as data is caught.
 """
 
-from collections.abc import Collection, Hashable, Sequence
+from collections.abc import Collection, Hashable, Mapping, Sequence
 from typing import Literal, Protocol, TypeAlias, TypeVar
 
 import numpy as np
@@ -43,6 +43,8 @@ Numbers: TypeAlias = str | Shaped | Sequence[float]
 CellNumbers: TypeAlias = float | Numbers | Data
 # A formula, or a matrix of samples × coefficients.
 DesignLike: TypeAlias = str | Shaped | Sequence[Sequence[float]]
+# Samples to predict for: a sheet, its rows or columns by name, or more rows of a design matrix.
+NewSamples: TypeAlias = Sheet | Data | Mapping[str, object] | Sequence[Mapping[str, object]]
 # A mask, ids, positions or a slice.
 Selector: TypeAlias = str | int | slice | Shaped | Collection[Hashable]
 

@@ -12,7 +12,7 @@ from modstat.data.align import as_pandas, find_ids, join
 from modstat.data.dataset import DROP_REMEDY, Dataset
 from modstat.data.ids import could_be_ids, is_positional
 from modstat.data.labels import complete_samples, sample_column
-from modstat.data.types import DesignLike, MissingSamples
+from modstat.data.types import DesignLike, MissingSamples, NewSamples
 from modstat.design.basis import Basis
 from modstat.design.formula import Formula, read_variables
 from modstat.design.parsing import MAX_COLUMNS, parse, term_name, variables_of
@@ -145,7 +145,7 @@ class Design:
             if columns[positions].any()
         ]
 
-    def rows(self, new_samples: Any) -> tuple[Floats, pd.Index]:
+    def rows(self, new_samples: NewSamples) -> tuple[Floats, pd.Index]:
         """The design rows and ids of new samples: a sheet, or for a matrix design, more rows."""
         if isinstance(new_samples, pd.Series) and not is_positional(new_samples.index):
             new_samples = new_samples.to_frame().T

@@ -10,7 +10,7 @@ import pandas as pd
 
 from modstat.arrays import Floats, Ints, Mask
 from modstat.data.dataset import Dataset
-from modstat.data.types import CellNumbers
+from modstat.data.types import CellNumbers, NewSamples
 from modstat.design.hypothesis import Hypothesis
 from modstat.errors import ModstatError, check_choice
 from modstat.generalised import inference
@@ -20,7 +20,7 @@ from modstat.generalised.inference import METHODS, FittedBlock, GlmMethod, Stati
 from modstat.generalised.irls import Parameters, irls
 from modstat.generalised.residuals import pearson_residuals
 from modstat.linear.directions import plain_directions
-from modstat.models.fit import Fit, NewSamples, Options, Tests
+from modstat.models.fit import Fit, Options, Tests
 from modstat.models.gene import GeneDetails
 from modstat.models.moderated import Moderation
 from modstat.models.observations import Observations

@@ -10,7 +10,7 @@ from modstat.arrays import Floats, Ints
 from modstat.data.types import Labels
 from modstat.errors import ModstatError, check_choice, check_flags
 from modstat.genesets.members import GeneSets, Members
-from modstat.genesets.residuals import correlations, gene_model
+from modstat.genesets.residuals import gene_model, set_correlations
 from modstat.genesets.result import (
     NO_BACKGROUND,
     SetComparison,
@@ -64,7 +64,10 @@ def _test(
     if correlation is None:
         genes = model.has_residuals & sets.in_any_set()
         directions = model.directions(genes)
-        found, df = correlations(directions, sets.among(genes)), min(directions.shape[1], most_df)
+        found, df = (
+            set_correlations(directions, sets.among(genes)),
+            min(directions.shape[1], most_df),
+        )
     else:
         found = np.full(len(sets.sizes), correlation)
     allowed = np.where(sets.sizes > 1, np.clip(found, 0, 1), 0)

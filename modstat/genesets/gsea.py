@@ -15,7 +15,7 @@ from modstat.data.types import Labels, Shaped
 from modstat.errors import ModstatError, check_count, listing
 from modstat.genesets.camera import noise_share
 from modstat.genesets.members import GeneSets, Members, ids_as_text
-from modstat.genesets.residuals import GeneModel, correlations, gene_model
+from modstat.genesets.residuals import GeneModel, gene_model, set_correlations
 from modstat.genesets.result import (
     NO_BACKGROUND,
     SetComparison,
@@ -132,7 +132,7 @@ def _against_rotations(
     directions = np.zeros((n_genes, df))
     directions[model.has_residuals] = found
     directions, has_residuals = directions[order], model.has_residuals[order]
-    correlation = correlations(directions[has_residuals], sets.among(has_residuals))
+    correlation = set_correlations(directions[has_residuals], sets.among(has_residuals))
     real = _real_variance(model.z, directions)
     step = int(np.clip(_BATCH_CELLS // n_genes, 1, 100))
     rotate = _RotatedRankings(

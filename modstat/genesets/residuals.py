@@ -44,7 +44,7 @@ class GeneModel:
         return self.directions_of(self.rows[genes])
 
 
-def correlations(directions: Floats, sets: Members) -> Floats:
+def set_correlations(directions: Floats, sets: Members) -> Floats:
     """Each set's mean correlation between the residuals of two genes."""
     inflation = sets.sizes * np.square(sets.means(directions)).sum(axis=1)
     return np.where(sets.sizes > 1, (inflation - 1) / (sets.sizes - 1), np.nan)

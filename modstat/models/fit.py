@@ -13,7 +13,7 @@ from modstat.arrays import Alternative, Floats, Ints, Mask
 from modstat.data.dataset import Dataset
 from modstat.data.labels import Factor
 from modstat.data.threads import single_threaded_blas
-from modstat.data.types import Data, Sheet
+from modstat.data.types import NewSamples
 from modstat.design import questions
 from modstat.design.contrasts import WrittenContrasts, written_contrasts
 from modstat.design.design import Design
@@ -35,7 +35,6 @@ from modstat.results.status import count_observed
 
 # The names of a model's tests, as a `Literal`.
 Method = TypeVar("Method", bound=str)
-NewSamples = Sheet | Data | Mapping[str, object] | Sequence[Mapping[str, object]]
 
 
 class Options(NamedTuple):
@@ -365,15 +364,15 @@ class Fit(ABC, Generic[Method]):
         yield from (("Note", note) for note in self.notes)
 
     def __repr__(self) -> str:
-        return display.as_text(f"{self.title}: {self.design.text}", self._summary(), pd.DataFrame())
+        return display.as_summary(
+            f"{self.title}: {self.design.text}", self._summary(), pd.DataFrame()
+        )
 
     def _repr_html_(self) -> str:
         return display.as_html(f"{self.title}: {self.design.text}", self._summary(), pd.DataFrame())
 
 
-def _directions(
-    fit: Fit[Any], hypotheses: Mapping[str, Hypothesis], name: str, genes: Ints
-) -> Floats:
+def _directions(fit: Fit, hypotheses: Mapping[str, Hypothesis], name: str, genes: Ints) -> Floats:
     return fit.directions(hypotheses[name], genes)
 
 
@@ -393,11 +392,11 @@ class ModelResult(Result):
     # By the comparison's name.
     hypotheses: Mapping[str, Hypothesis]
     # A pickle leaves it out, since it holds the data.
-    source: Fit[Any] | None
+    source: Fit | None
     options: Options = field(default_factory=Options)
 
     @property
-    def fit(self) -> Fit[Any]:
+    def fit(self) -> Fit:
         """The model that gave this result."""
         if self.source is None:
             raise ModstatError(

@@ -221,7 +221,7 @@ class SamResult(Result):
         """
         ranking = self.ranking
         if self.parts[0].se is None:
-            raise self._lacks("sample-size assessment, which needs the standard score of an effect")
+            raise self.lacks("sample-size assessment, which needs the standard score of an effect")
         if not isinstance(effect, Real) or not 0 < abs(effect) < math.inf:
             raise ModstatError(f"effect={effect!r} must be a number other than 0.")
         if len(ranking.rows) < _MIN_GENES_TO_PLAN or not len(ranking.permuted):
@@ -241,7 +241,7 @@ class SamResult(Result):
 
     def _residual_df(self) -> Floats:
         if self.residual_df is None:
-            raise self._lacks("ordinary t statistic, and so no significance curve")
+            raise self.lacks("ordinary t statistic, and so no significance curve")
         return np.asarray(self.residual_df)
 
     def t_test(self) -> Result:

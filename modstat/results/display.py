@@ -52,7 +52,7 @@ def counts(parts: Sequence[Comparison], rows: str) -> Iterator[tuple[str, str]]:
     yield "Status", ", ".join(f"{count:,} {status}" for status, count in statuses.items())
 
 
-def as_text(title: str, summary: Iterable[tuple[str, Any]], preview: pd.DataFrame) -> str:
+def as_summary(title: str, summary: Iterable[tuple[str, Any]], preview: pd.DataFrame) -> str:
     lines = [title, *(f"  {name:<8} {value}" for name, value in summary)]
     if len(preview):
         lines += ["", preview.to_string(float_format=_format_number, max_colwidth=30)]

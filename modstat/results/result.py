@@ -212,7 +212,7 @@ class Result:
         with np.errstate(all="ignore"):
             return np.concatenate([part.tested(compute(part)) for part in self.parts])
 
-    def _lacks(self, what: str) -> ModstatError:
+    def lacks(self, what: str) -> ModstatError:
         return ModstatError(
             f"This result ({self.method}: {listing(self.comparisons)}) has no {what}."
         )
@@ -226,7 +226,7 @@ class Result:
 
         def compute(part: Comparison) -> Floats:
             if part.log_odds is None:
-                raise self._lacks("B statistic, which needs a moderated t test")
+                raise self.lacks("B statistic, which needs a moderated t test")
             return part.log_odds()
 
         return pd.Series(self._stacked(compute), self._index(), name="log_odds")
@@ -237,7 +237,7 @@ class Result:
         bounds = []
         for part in self.parts:
             if part.interval is None:
-                raise self._lacks("confidence interval. Use a t test of a single effect")
+                raise self.lacks("confidence interval. Use a t test of a single effect")
             with np.errstate(all="ignore"):
                 bounds.append([part.tested(bound) for bound in part.interval(level)])
         low, high = np.concatenate(bounds, axis=1)
@@ -479,7 +479,7 @@ class Result:
         return top.iloc[:, np.r_[: min(n_annotated, 2), n_annotated : top.shape[1]]]
 
     def __repr__(self) -> str:
-        return display.as_text(self._title(), self._summary(), self._preview())
+        return display.as_summary(self._title(), self._summary(), self._preview())
 
     def _repr_html_(self) -> str:
         return display.as_html(self._title(), self._summary(), self._preview())

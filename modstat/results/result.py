@@ -18,7 +18,7 @@ from modstat.history import Step, recorded
 from modstat.numerics.priors.variance import Prior
 from modstat.results import display
 from modstat.results.comparison import Comparison
-from modstat.results.shrink import Residuals, shrunken
+from modstat.results.shrink import ResidualDirections, shrunken
 from modstat.results.write import write_table, write_workbook
 
 if TYPE_CHECKING:
@@ -276,7 +276,7 @@ class Result:
         check_flags(empirical_null=empirical_null)
         residuals = None
         if empirical_null and self.directions and self.variances is not None:
-            residuals = Residuals(self.directions, self.variances > 0, self.n_samples)
+            residuals = ResidualDirections(self.directions, self.variances > 0, self.n_samples)
         found = [
             shrunken(part, threshold, self.residual_df, self.prior is not None, residuals)
             for part in self.parts

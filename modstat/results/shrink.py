@@ -103,7 +103,7 @@ def _estimates(part: Comparison, df: Floats | float | None, is_moderated: bool) 
 
 
 @dataclass(frozen=True, eq=False)
-class Residuals:
+class ResidualDirections:
     """A result's `directions`, and the genes that have any."""
 
     directions: Callable[[str, Ints], Floats]
@@ -130,7 +130,9 @@ def _evenly(count: int, most: int) -> Ints:
     return np.arange(min(count, most)) * count // min(count, most)
 
 
-def _null_variance(part: Comparison, estimates: Floats, genes: Ints, residuals: Residuals) -> float:
+def _null_variance(
+    part: Comparison, estimates: Floats, genes: Ints, residuals: ResidualDirections
+) -> float:
     """Of the z-scores: what most genes show, as far as chance can explain it.
 
     A factor that many genes share widens all their z-scores whenever it goes with the groups, and
@@ -152,7 +154,7 @@ def shrunken(
     threshold: float,
     df: Floats | float | None,
     is_moderated: bool,
-    residuals: Residuals | None,
+    residuals: ResidualDirections | None,
 ) -> tuple[Comparison, float]:
     """`part` with the posterior's effect, se and interval. `df` serves if it has none.
 

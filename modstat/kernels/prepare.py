@@ -61,7 +61,7 @@ def _kept_range(values: Floats, ranks: Ints, split: Floats) -> tuple[float, floa
     """
     low, high = split[ranks[0]], split[ranks[1]]
     # Twice the average rank of the ties at each end.
-    at_low = at_high = -1
+    at_low = at_high = np.int64(-1)
     for gene in range(len(values)):
         at_low += np.int64(values[gene] < low) + np.int64(values[gene] <= low)
         at_high += np.int64(values[gene] < high) + np.int64(values[gene] <= high)

@@ -26,7 +26,7 @@ from modstat.data.runner import (
     Pass,
     Summed,
     default_block_rows,
-    spans,
+    even_spans,
 )
 from modstat.data.sources import as_source
 from modstat.data.sources.base import Selection, Source, StoredSource, positions
@@ -185,7 +185,7 @@ def map_genes(function: Callable[..., Summary], *per_gene: Floats | float) -> Su
             return function(*(np.asarray(p)[span] if np.ndim(p) else p for p in per_gene))
 
     joined = Joined(length)
-    run_in_order(task, spans(length, default_block_rows(1, scale=2)), joined)
+    run_in_order(task, even_spans(length, default_block_rows(1, scale=2)), joined)
     return joined.result
 
 

@@ -54,6 +54,11 @@ def spans(length: int, step: int) -> list[slice]:
     return [slice(start, min(start + step, length)) for start in range(0, max(length, 1), step)]
 
 
+def even_spans(length: int, most: int) -> list[slice]:
+    """As few spans as `spans` gives, but of one size, so that threads finish together."""
+    return spans(length, math.ceil(length / math.ceil(length / most)) if length else most)
+
+
 def default_block_rows(n_columns: int, scale: int = 1) -> int:
     """`scale` times the usual block suits work that is slight per value."""
     n_columns = max(n_columns, 1)
@@ -182,6 +187,6 @@ class Pass:
             with np.errstate(all="ignore"):
                 return self.summarise(*blocks)
 
-        blocks = spans(n_rows, self.block_rows or default_block_rows(n_columns))
+        blocks = even_spans(n_rows, self.block_rows or default_block_rows(n_columns))
         run_in_order(summarise_block, blocks, collect, label=self.label)
         return collect.result

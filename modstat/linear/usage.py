@@ -1,7 +1,7 @@
 """Whether an exon, transcript or peptide changes unlike the rest of its gene."""
 
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 from typing import Any, ClassVar, Literal
 
 import numpy as np
@@ -11,6 +11,7 @@ from modstat.arrays import Floats, Ints, Mask
 from modstat.data.dataset import Dataset
 from modstat.data.labels import gene_column
 from modstat.data.runner import default_block_rows
+from modstat.data.threads import run_in_order
 from modstat.data.types import Labels
 from modstat.design.hypothesis import Hypothesis
 from modstat.errors import ModstatError, check_choice
@@ -72,7 +73,15 @@ class _GeneOfFeature:
         """Over each gene's features, for a vector or for each column."""
         if values.ndim == 1:
             return np.bincount(self.codes, values, len(self.ids) + 1).astype(np.float64)
-        return np.column_stack([self.sums(column) for column in values.T])
+        return self._members @ values
+
+    @cached_property
+    def _members(self) -> Any:
+        """Genes × features, sparse."""
+        from scipy import sparse
+
+        n = len(self.codes)
+        return sparse.csr_array((np.ones(n), (self.codes, np.arange(n))), (len(self.ids) + 1, n))
 
     def own_sums(self, values: Floats | Mask) -> Floats:
         return self.sums(values)[self.codes]
@@ -125,9 +134,16 @@ def _to_log_ratios(values: Floats, weights: Floats, genes: _GeneOfFeature) -> No
     order = np.argsort(genes.codes, kind="stable")
     codes = genes.codes[order]
     cuts = np.unique(np.searchsorted(codes, codes[:: default_block_rows(values.shape[1])]))
-    for rows in np.split(order, cuts[1:]):
+
+    def of_rows(rows: Ints) -> tuple[Floats, Floats]:
         own = _GeneOfFeature.of(pd.Series(genes.codes[rows]))
-        values[rows], weights[rows] = _log_ratios(values[rows], weights[rows], own)
+        with np.errstate(all="ignore"):
+            return _log_ratios(values[rows], weights[rows], own)
+
+    def store(rows: Ints, found: tuple[Floats, Floats]) -> None:
+        values[rows], weights[rows] = found
+
+    run_in_order(of_rows, np.split(order, cuts[1:]), store, label="Log ratios")
 
 
 def _response(block: Block) -> ResponseBlock:

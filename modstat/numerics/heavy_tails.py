@@ -5,6 +5,8 @@ distribution over all genes. Its far tail is set against what normal errors woul
 is stated as a term added to 1/df: in an Edgeworth series, both multiply the tail by e^(c t⁴).
 """
 
+from functools import reduce
+from operator import iadd
 from typing import NamedTuple
 
 import numpy as np
@@ -55,8 +57,10 @@ def tail_excess(residuals: Floats, weights: Floats, noisiness: Floats, df: float
     likeness = (weights @ (weights.T @ np.vecdot(weights, weights))).round(9)
     order = np.argsort(likeness, kind="stable")
     orders = rng.permuted(np.tile(order, (_SHUFFLES, 1)), axis=1).T
-    explained = sum(np.square(rows @ column[orders]) for column in weights.T)
-    largest = np.sort(np.partition(explained, -_BEYOND[-1], axis=None)[-_BEYOND[-1] :])
+    effects = ((rows @ column[orders]).ravel() for column in weights.T)
+    explained = reduce(iadd, (np.square(each, out=each) for each in effects))
+    explained.partition(-_BEYOND[-1])
+    largest = np.sort(explained[-_BEYOND[-1] :])
     cuts, real = largest[-np.array(_BEYOND), None], np.array(_BEYOND) / np.size(explained)
     # With normal errors, the share of a row's squares that is explained is beta.
     rates = special.betainc((n - 1 - k) / 2, k / 2, 1 - np.minimum(cuts / noisiness, 1))

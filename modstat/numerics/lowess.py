@@ -101,7 +101,7 @@ def lowess_curve(
     x: Floats, y: Floats, span: float, robustness_passes: int = 3
 ) -> tuple[Floats, Floats]:
     """The corners of Cleveland's (1979) lowess as R computes it: about a hundred x and heights."""
-    order = np.argsort(x)
+    order = np.arange(len(x)) if (x[:-1] <= x[1:]).all() else np.argsort(x)
     x, y, weights = x[order], y[order], np.ones(len(x))
     places, residuals = np.empty(len(x), np.int64), np.empty(len(x))
     places = places[: _plain_anchors(x, places)]

@@ -48,6 +48,8 @@ def _many_genes(given: Data, layer: str | None) -> Dataset:
 
 
 def _observed_counts(block: Floats) -> Ints:
+    if not np.isnan(block.min(initial=0)):
+        return np.full(len(block), block.shape[1])
     return np.count_nonzero(block == block, axis=1)
 
 
@@ -66,9 +68,7 @@ def _shared_genes(data: Dataset) -> Ints:
 
 
 def _medians_and_counts(block: Floats) -> tuple[Floats, Ints]:
-    has_gaps = np.isnan(block.sum())
-    counts = _observed_counts(block) if has_gaps else np.full(len(block), block.shape[1])
-    return row_medians(block), counts
+    return row_medians(block), _observed_counts(block)
 
 
 def _shifted(block: Floats, shifts: Floats) -> Floats:
@@ -143,7 +143,11 @@ def median_normalise(
 
 
 def _gene_means(block: Floats) -> Floats:
-    return np.nansum(block, axis=1) / _observed_counts(block)
+    means = block.sum(axis=1) / block.shape[1]
+    if len(gapped := np.flatnonzero(np.isnan(means))):
+        some = block[gapped]
+        means[gapped] = np.nansum(some, axis=1) / _observed_counts(some)
+    return means
 
 
 def _median_differences(block: Floats, means: Floats) -> Floats:
@@ -279,11 +283,13 @@ def ratio_normalise(
     return normalised
 
 
-def _without_trends(block: Floats, means: Floats, span: float) -> Floats:
+def _without_trends(block: Floats, means: Floats, order: Ints, span: float) -> Floats:
+    """`order` sorts the means, which spares each sample's curve a sort and a search."""
     out = block.copy()
     for values in out:
-        if len(seen := np.flatnonzero(values == values)) > 1:
-            values[seen] -= lowess(means[seen], values[seen] - means[seen], span)
+        if len(seen := order[(values == values)[order]]) > 1:
+            x, y = means[seen], values[seen]
+            values[seen] = y - lowess(x, y - x, span)
     return out
 
 
@@ -359,7 +365,8 @@ def loess_normalise(
     if check_scale:
         check_logged(dataset)
     for _ in range(iterations):
-        flatten = partial(_without_trends, means=map_blocks(_gene_means, normalised), span=span)
+        means = map_blocks(_gene_means, normalised)
+        flatten = partial(_without_trends, means=means, order=np.argsort(means), span=span)
         normalised = transform_samples(flatten, normalised)
     return in_kind(data, normalised)
 

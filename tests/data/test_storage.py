@@ -22,7 +22,7 @@ from scipy import sparse
 
 import modstat as ms
 from modstat.data import runner
-from modstat.data.blocks import map_blocks
+from modstat.data.blocks import map_blocks, transform_blocks
 from modstat.data.intake import as_dataset
 from modstat.data.sources import dense, on_disk
 from modstat.data.sources import sparse as sparse_source
@@ -137,6 +137,39 @@ def assert_in_memory_answer(method, data):
 @pytest.mark.parametrize("method", METHODS)
 def test_in_memory_answer(method, kind, stores):
     assert_in_memory_answer(method, stores[kind])
+
+
+SETS = {f"set {k}": list(range(10 * k, 10 * k + 25)) for k in range(1, 6)}
+LATER_STEPS = {
+    "shrink": lambda result: result.shrink(),
+    "gsea": lambda result: ms.gsea(result, SETS, rotations=100),
+    "camera": lambda result: ms.camera(result, SETS),
+    "fry": lambda result: ms.fry(result, SETS),
+    "over_representation": lambda result: ms.over_representation(result, SETS),
+    "usage": lambda result: ms.differential_usage(result, np.arange(330) % 70),
+}
+
+
+@pytest.mark.parametrize("kind", ["csr", "zarr", "dask"])
+@pytest.mark.parametrize("step", LATER_STEPS)
+def test_steps_after_a_fit(step, kind, stores):
+    effects = np.where((np.arange(330) < 40)[:, None] & (SHEET["group"] == "b").to_numpy(), 4, 0)
+    stored, plain = (
+        LATER_STEPS[step](
+            ms.lm(transform_blocks(np.add, logged(data), effects), "~ group").compare("group")
+        )
+        for data in (stores[kind], ms.Dataset(COUNTS, SHEET))
+    )
+    assert_frame_equal(stored.table, plain.table, rtol=1e-7)
+
+
+@pytest.mark.parametrize("kind", ["csr", "zarr", "dask"])
+def test_combat(kind, stores):
+    stored, plain = (
+        ms.remove_batch(logged(data), np.arange(12) // 4, keep="~ group", method="combat").values
+        for data in (stores[kind], ms.Dataset(COUNTS, SHEET))
+    )
+    np.testing.assert_allclose(stored, plain, rtol=1e-9, atol=1e-12)
 
 
 @pytest.mark.parametrize("kind", ["csr", "zarr", "dask"])

@@ -81,6 +81,16 @@ def test_tmm_trims_tied_values_by_their_average_rank(seed, mean):
     assert factors.prod() == pytest.approx(1)
 
 
+@pytest.mark.parametrize("mean", [0.05, 1, 50])
+def test_tmm_selects_what_a_sort_finds(rng, mean, monkeypatch):
+    values = rng.poisson(mean, (3000, 5)).astype(float)
+    values[values[:, 0] > 0, 4] = 0
+    values[0, 4] += 1
+    selected = ms.norm_factors(values)
+    monkeypatch.setattr("modstat.prepare.norm_factors._SELECTED_GENES", np.inf)
+    pd.testing.assert_frame_equal(selected, ms.norm_factors(values), check_exact=True)
+
+
 @pytest.mark.parametrize("method", METHODS)
 def test_sizes_see_through_a_few_dominant_genes_and_missing_cells(rng, method):
     values = rng.poisson(rng.lognormal(6, 0.5, (2000, 1)) * [1, 2, 1, 1]).astype(float)

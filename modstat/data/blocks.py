@@ -134,7 +134,11 @@ def sum_samples(
 
 
 def _transform(
-    transform: Callable[..., Floats], data: Dataset, alongside: Sequence[Alongside], by_sample: bool
+    transform: Callable[..., Floats],
+    data: Dataset,
+    alongside: Sequence[Alongside],
+    by_sample: bool,
+    keep: bool,
 ) -> Dataset:
     if data.alarm and data.alarm.limit < np.inf:  # The result may not be read until much later.
         sum_blocks(np.size, data)
@@ -147,8 +151,8 @@ def _transform(
         source = derive_on_dask(work, parts, data.shape[0 if by_sample else 1])
     elif data.matrix.source.is_dense:
         source = as_source(work.over(parts))
-    elif by_sample:  # Or each slab of genes would compute every sample anew.
-        source = as_source(work.over(parts, into=JoinedOnDisk(data.shape[1])))
+    elif keep:
+        source = as_source(work.over(parts, into=JoinedOnDisk(data.shape[by_sample])))
     else:
         source = DerivedSource(work, parts)
     return Dataset.assemble(
@@ -157,13 +161,14 @@ def _transform(
 
 
 def transform_blocks(
-    transform: Callable[..., Floats], data: Dataset, *alongside: Alongside
+    transform: Callable[..., Floats], data: Dataset, *alongside: Alongside, keep: bool = False
 ) -> Dataset:
     """The Dataset whose blocks are `transform(block, *alongside)`, which keeps the shape.
 
     Unless `data` is dense and in memory, the values are computed whenever they are read.
+    `keep` writes those of a sparse or stored matrix to a temporary file instead.
     """
-    return _transform(transform, data, alongside, by_sample=False)
+    return _transform(transform, data, alongside, by_sample=False, keep=keep)
 
 
 def transform_samples(
@@ -171,9 +176,10 @@ def transform_samples(
 ) -> Dataset:
     """`transform_blocks` over the transpose: each block is some samples × all genes.
 
-    The values of a sparse or stored matrix go to a temporary file.
+    The values of a sparse or stored matrix go to a temporary file, or each slab of genes would
+    compute every sample anew.
     """
-    return _transform(transform, data, alongside, by_sample=True)
+    return _transform(transform, data, alongside, by_sample=True, keep=True)
 
 
 def map_genes(function: Callable[..., Summary], *per_gene: Floats | float) -> Summary:

@@ -90,7 +90,8 @@ def mean_ranks(counts: Dataset, sizes: Floats, seed: int | None, as_samr: bool) 
     rng, steps = np.random.default_rng(seed), np.tile(np.arange(N_DRAWS), (len(sizes), 1))
     levels = (steps + rng.random(steps.shape)) / N_DRAWS
     law = trials, shares / trials, np.array([levels, special.ndtri(levels)])
-    return transform_blocks(partial(_mean_ranks, *law, rng.permuted(steps, axis=1)), counts)
+    ranks = partial(_mean_ranks, *law, rng.permuted(steps, axis=1))
+    return transform_blocks(ranks, counts, keep=True)
 
 
 def _log_cpm(sizes: Floats, block: Floats) -> Floats:

@@ -23,7 +23,7 @@ from modstat.models.fit import Options
 from modstat.models.influence import Influence
 from modstat.models.moderated import Moderation, f_comparison, of_genes, t_comparison, t_name
 from modstat.models.shape_tests import shape_f_comparison, shape_t_comparison
-from modstat.models.unequal_variances import TwoVariances
+from modstat.models.unequal_variances import Harm, TwoVariances
 from modstat.numerics.heavy_tails import tail_excess
 from modstat.numerics.priors.shape import (
     FEWEST_GENES,
@@ -182,6 +182,20 @@ def _named_groups(influence: Influence, groups: Factor | None) -> TwoVariances:
     return two
 
 
+def _harmful(
+    test: PooledTest, influence: Influence, suspects: list[Mask], genes: Ints
+) -> list[tuple[TwoVariances, Harm]]:
+    """The `suspects` that these genes show to be too noisy to pool with the rest."""
+    found = []
+    for samples in suspects:
+        two = TwoVariances(influence, samples, ~samples)
+        if two.df.min() > LEAST_DF:
+            harm = two.harm(GroupSquares(*test.summaries(two.summarise, genes)[:2]))
+            if harm.inflation > TOLERATED and harm.is_certain:
+                found.append((two, harm))
+    return found
+
+
 def checked_comparison(
     test: PooledTest,
     influence: Influence,
@@ -199,9 +213,9 @@ def checked_comparison(
         two = _named_groups(influence, groups)
         part = (refit() if refit else test).unpooled(options, two)
         return replace(part, test=test.title(options, "unequal variances"))
-    checks_variances = not options.equal_var and influence.needs_equal_variances
     is_checked = options.method != "limma" and test.moderation.prior is not None
-    if not (is_checked and (checks_variances or influence.needs_normal_errors)):
+    suspects = influence.suspects(groups) if is_checked and not options.equal_var else []
+    if not (is_checked and (suspects or influence.needs_normal_errors)):
         return test.pooled(options)
     usable: Mask = test.status.ok & (test.variances > 0)
     count = np.clip(_CHECKED_CELLS // len(influence.shares), _CHECKED_GENES, FITTED_GENES)
@@ -210,16 +224,15 @@ def checked_comparison(
         return test.pooled(options)
 
     faults: dict[str, str] = {}
-    two, inverse_df = TwoVariances(influence, influence.heavy, ~influence.heavy), 0.0
-    if checks_variances and two.df.min() > LEAST_DF:
-        harm = two.harm(GroupSquares(*test.summaries(two.summarise, np.sort(genes))[:2]))
-        if harm.inflation > TOLERATED and harm.is_certain:
-            ratios = " to ".join(dict.fromkeys([f"{harm.low:.2g}", f"{harm.high:.2g}"]))
-            faults["unequal variances"] = (
-                f"the question rests most on {two.first.sum()} of the samples, with {ratios} times "
-                f"the SD of the rest, which gives limma's test {harm.inflation:,.1f} times its "
-                "error rate"
-            )
+    inverse_df = 0.0
+    if harmful := _harmful(test, influence, suspects, np.sort(genes)):
+        two, harm = max(harmful, key=lambda found: found[1].inflation)
+        ratios = " to ".join(dict.fromkeys([f"{harm.low:.2g}", f"{harm.high:.2g}"]))
+        faults["unequal variances"] = (
+            f"the question rests most on {two.first.sum()} of the samples, with {ratios} times "
+            f"the SD of the rest, which gives limma's test {harm.inflation:,.1f} times its "
+            "error rate"
+        )
     if influence.needs_normal_errors:
         # Read in the data's order, and shuffled in one that does not depend on it.
         residuals = test.summaries(partial(_standardised, influence.leverages), np.sort(genes))

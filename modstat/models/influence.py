@@ -10,11 +10,14 @@ from functools import cached_property
 import numpy as np
 
 from modstat.arrays import Floats, Mask
+from modstat.data.labels import Factor
 
 # Of two groups, 9 v 11. Up to there, no ratio of variances takes the error at 0.05 past 0.075.
 _EVEN_SHARE = 0.551
 # The `concentration` of 2 v 3, and of just under 1 v 3.
 _EVEN_CONCENTRATION, _ROBUST_CONCENTRATION = 1.1, 1.7
+# The leverage of the samples that a question rests on, over the mean. Two groups of 1 v 2 have 1.25.
+_EVEN_LEVERAGE = 1.2
 # An estimate that rests on this many samples' worth is normal enough.
 _MANY_SAMPLES = 200
 
@@ -63,7 +66,7 @@ class Influence:
         return float(self.shares @ self.shares * np.sqrt(self.shares).sum() ** 2)
 
     @cached_property
-    def heavy(self) -> Mask:
+    def _heavy(self) -> Mask:
         """The samples that weigh most, such as the smaller group or a covariate's far point."""
         if self.is_joint:
             return _two_clusters(np.sqrt(self.shares))[1]
@@ -73,13 +76,27 @@ class Influence:
             return largest
         return upper if 2 * upper.sum() <= len(upper) else ~upper
 
-    @property
-    def needs_equal_variances(self) -> bool:
+    def suspects(self, groups: Factor | None) -> list[Mask]:
+        """The sets of samples whose noise would count for more in the effects than in σ².
+
+        `groups` are the two that are compared, if the question has any.
+        """
         if self.is_joint:
-            return self.concentration > _EVEN_CONCENTRATION
-        share = self.shares @ (self.weights[:, 0] > 0)
-        # A mean has only one side, and no groups.
-        return bool(_EVEN_SHARE < max(share, 1 - share) < 1 - 1e-9)
+            is_uneven = self.concentration > _EVEN_CONCENTRATION
+        else:
+            share = self.shares @ (self.weights[:, 0] > 0)
+            # A mean has only one side, and no groups.
+            is_uneven = _EVEN_SHARE < max(share, 1 - share) < 1 - 1e-9
+        # As in an interaction with a small group, or two small groups beside a large one.
+        rests_on_small = self.shares @ self.leverages > _EVEN_LEVERAGE * self.leverages.mean()
+        found = [self._heavy] if is_uneven or rests_on_small else []
+        # Covariates blur the groups in the weights.
+        if groups is not None and len(sizes := groups.sizes) == 2:
+            if sizes.max() > _EVEN_SHARE * sizes.sum():
+                found.append(groups.codes == sizes.argmin())
+            if rests_on_small and (groups.codes < 0).any():
+                found.append(groups.codes >= 0)
+        return list({mask.tobytes(): mask for mask in found}.values())
 
     @property
     def needs_normal_errors(self) -> bool:

@@ -167,3 +167,26 @@ def test_random_splits_of_real_cohorts(name, method, design):
     assert found.any <= 0.12
     assert found.fdr <= 0.065
     assert found.power > 0.65
+
+
+@pytest.mark.parametrize("sizes", [(5, 5, 30), (6, 3, 40)])
+def test_two_small_noisy_groups_beside_a_large_one(sizes):
+    values, sheet = simulate(sizes, [2, 2, 1])
+    fit = ms.lm(values, "~ group", sheet)
+    assert error_rate(fit.compare("group", "b", "a", method="limma")) > 5
+    assert 0.5 < error_rate(fit.compare("group", "b", "a")) < 1.5
+
+
+def test_an_interaction_with_a_small_noisy_group():
+    values, sheet = simulate((24, 6), [1, 3])
+    fit = ms.lm(values, "~ group * time", sheet.assign(time=np.tile(["early", "late"], 15)))
+    assert error_rate(fit.test("group:time", method="limma")) > 5
+    assert 0.5 < error_rate(fit.test("group:time")) < 1.5
+
+
+def test_a_covariate_does_not_hide_the_smaller_group():
+    values, sheet = simulate((5, 3), [1, 3], n_genes=10_000)
+    # The two sides' shares of the estimate's variance come out even.
+    fit = ms.lm(values, "~ group + z", sheet.assign(z=[-2, 0, 0.5, 0.5, 0.5, 1, 1.2, 1.2]))
+    assert error_rate(fit.compare("group", method="limma")) > 1.8
+    assert error_rate(fit.compare("group")) < 1.4

@@ -71,6 +71,16 @@ def _row(name: str, test: Test, setting: str, size: int, draw: Callable, runs: i
     return Row.of(name, f"{size}v{size}, {setting}", tables)
 
 
+def _unbalanced(small: int, large: int) -> Iterator[Row]:
+    """What the calibrated test's checks cost where the counts do not need them."""
+    rng, kept = np.random.default_rng(small), slice(large + small)
+    drawn = (counts(rng, large, "typical counts") for _ in range(N_RUNS))
+    fits = [(ms.glm(values[:, kept], design(large)[kept]), changed) for values, _, changed in drawn]
+    for name, method in (("glm", None), ("glm, ql", "ql")):
+        tables = ((fit.contrast([0, 1], method=method).table, changed) for fit, changed in fits)
+        yield Row.of(name, f"{small}v{large}, typical counts", tables)
+
+
 def rows() -> Iterator[Row]:
     tests = {
         "glm": _glm("nb"),
@@ -97,3 +107,5 @@ def rows() -> Iterator[Row]:
         inflated = partial(counts, depth="typical counts", inflation=0.2)
         for family in ("zip", "zinb"):
             yield _row(f"glm, {family}", _glm(family), "20% added zeros", size, inflated, runs=2)
+    yield from _unbalanced(5, 40)
+    yield from _unbalanced(2, 10)

@@ -70,13 +70,16 @@ def residual_size(model: Model, fit: Residuals) -> Floats | None:
     return _average(_sizes(fit, fit.family.information(fit.eta, fit.cells)), fit.freedom)
 
 
-def _errors(fit: Residuals, shares: Floats, weights: Floats) -> Floats:
+def _errors(fit: Residuals, null: NullFit, shares: Floats, weights: Floats) -> Floats:
     """The residuals, freed of each sample's pull on the effect and on the gene's level.
 
     Its pull on a block of its own, such as its pair, stays: that damps the estimate as well.
     """
-    weights = weights * (shares > _NO_BEARING)
-    return fit.studentised(shares + weights / weights.sum(axis=0))
+    if null.solver.rank < 2:
+        return fit.studentised(fit.leverages)
+    on_level = weights / weights.sum(axis=0, where=shares > _NO_BEARING)
+    on_blocks = np.fmax(leverages(null.solver, weights) - on_level, 0)
+    return fit.studentised(np.maximum(fit.leverages - on_blocks, 0))
 
 
 def _spread(
@@ -135,7 +138,7 @@ def calibrated_scale(
         direction = factor.solve(fit.family.terms(null.eta, cells).score.T @ solver.q)
         shares = solver.leverages(factor, weights.T).T - leverages(null.solver, weights)
         shares = np.maximum(shares, 0)
-    errors = _errors(fit, shares, weights)
+    errors = _errors(fit, null, shares, weights)
     variances = _spread(fit, errors, shares, weights, scale)
 
     # Of a joint test's χ², k − 1 is noise in the other contrasts.

@@ -118,8 +118,8 @@ def glm(
     Examples
     --------
     >>> fit = ms.glm(ms.datasets.geuvadis(), "~ sex")
-    >>> fit.compare("sex", "Male", "Female").top(3)["effect"].round(1).tolist()
-    [9.5, 8.8, 9.3]
+    >>> fit.compare("sex", "Male", "Female").table.loc["ENSG00000129824", "effect"].round(1).item()
+    9.6
     """
     check_choice("family", family, FAMILIES)
     check_flags(moderate=moderate, robust=robust)

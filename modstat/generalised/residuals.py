@@ -111,7 +111,7 @@ class Residuals:
         cells, mean = self.cells, self.family.mean(self.eta, self.cells.inflation)
         raw = (cells.y - mean) * self.lends_df
         fitted = np.maximum(self.family.variance_at(mean, cells), 1e-100)
-        left = np.maximum(1 - pull, self.unfitted)
+        left = np.maximum(1 - pull, EXACTLY_FITTED)
         deleted = self.family.variance_at(np.maximum(cells.y - raw / left, 0), cells)
         # Where the other samples have no counts, half of one stands in for them.
         np.maximum(deleted, np.minimum(fitted, cells.one_count / (2 * cells.trials)), out=deleted)

@@ -183,7 +183,7 @@ class LinearFit(Fit[LinearMethod]):
                 test,
                 Influence.of(self.design.basis.q, hypothesis.vectors),
                 options,
-                hypothesis.groups if options.equal_var is False else None,
+                hypothesis.groups,
                 partial(self._refitted, hypothesis, test),
             )
             for hypothesis, test in zip(hypotheses, tests, strict=True)

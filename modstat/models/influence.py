@@ -16,7 +16,7 @@ from modstat.data.labels import Factor
 _EVEN_SHARE = 0.551
 # The `concentration` of 2 v 3, and of just under 1 v 3.
 _EVEN_CONCENTRATION, _ROBUST_CONCENTRATION = 1.1, 1.7
-# The leverage of the samples that a question rests on, over the mean. Two groups of 1 v 2 have 1.25.
+# The leverage of the samples that a question rests on, over the mean. Groups of 1 v 2 have 1.25.
 _EVEN_LEVERAGE = 1.2
 # An estimate that rests on this many samples' worth is normal enough.
 _MANY_SAMPLES = 200
@@ -86,7 +86,7 @@ class Influence:
         else:
             share = self.shares @ (self.weights[:, 0] > 0)
             # A mean has only one side, and no groups.
-            is_uneven = _EVEN_SHARE < max(share, 1 - share) < 1 - 1e-9
+            is_uneven = bool(_EVEN_SHARE < max(share, 1 - share) < 1 - 1e-9)
         # As in an interaction with a small group, or two small groups beside a large one.
         rests_on_small = self.shares @ self.leverages > _EVEN_LEVERAGE * self.leverages.mean()
         found = [self._heavy] if is_uneven or rests_on_small else []

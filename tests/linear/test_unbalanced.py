@@ -187,6 +187,7 @@ def test_an_interaction_with_a_small_noisy_group():
 def test_a_covariate_does_not_hide_the_smaller_group():
     values, sheet = simulate((5, 3), [1, 3], n_genes=10_000)
     # The two sides' shares of the estimate's variance come out even.
-    fit = ms.lm(values, "~ group + z", sheet.assign(z=[-2, 0, 0.5, 0.5, 0.5, 1, 1.2, 1.2]))
+    sheet["z"] = [-0.4, 2.0, 1.6, -0.6, -1.1, -0.5, -1.0, -0.2]
+    fit = ms.lm(values, "~ group + z", sheet)
     assert error_rate(fit.compare("group", method="limma")) > 1.8
     assert error_rate(fit.compare("group")) < 1.4

@@ -68,7 +68,9 @@ class Cholesky:
 
     def solve(self, values: Floats) -> Floats:
         """A⁻¹b, for each gene's own b or one shared by all."""
-        return self.unwhiten(self.whiten(values))
+        work = self.whiten(values).T
+        kernels.substitute(self.packed, self.n_diagonal, work, True)
+        return work.T
 
     def variances(self, vectors: Floats) -> Floats:
         """aᵀA⁻¹a for each column a of `vectors`: genes × columns."""

@@ -102,7 +102,7 @@ def lowess_curve(
 ) -> tuple[Floats, Floats]:
     """The corners of Cleveland's (1979) lowess as R computes it: about a hundred x and heights."""
     order = np.arange(len(x)) if (x[:-1] <= x[1:]).all() else np.argsort(x)
-    x, y, weights = x[order], y[order], np.ones(len(x))
+    x, y, weights = x.take(order), y.take(order), np.ones(len(x))
     places, residuals = np.empty(len(x), np.int64), np.empty(len(x))
     places = places[: _plain_anchors(x, places)]
     anchors, size = x[places], min(len(x), max(2, int(span * len(x) + 1e-7)))

@@ -6,10 +6,10 @@ import sys
 import threading
 import time
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager
-from functools import cache
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+from contextlib import ExitStack, closing, contextmanager
+from functools import cache, lru_cache
 from itertools import islice, repeat
 from pathlib import Path
 from typing import Any, TypeVar
@@ -150,12 +150,41 @@ def as_worker() -> Iterator[None]:
         _this_thread.is_worker = before
 
 
-def _results(futures: Iterator[Future[Part]], lead: int) -> Iterator[Part]:
-    """`Executor.map`, but with at most `lead` results waiting for an earlier one."""
-    waiting = deque(islice(futures, lead))
-    while waiting:
-        waiting.extend(islice(futures, 1))
-        yield waiting.popleft().result()
+def _results(
+    pool: ThreadPoolExecutor, work: Callable[[Item], Part], items: Sequence[Item], lead: int
+) -> Generator[Part, None, None]:
+    """`pool.map`, with at most `lead` results waiting for an earlier one.
+
+    The calling thread takes tasks too. If it only waited, two threads would be slower than one on
+    jobs of a few milliseconds.
+    """
+    submitted = ((item, pool.submit(work, item)) for item in items)
+    waiting = deque(islice(submitted, lead))
+    try:
+        while waiting:
+            free = (place for place, (_, future) in enumerate(waiting) if future.cancel())
+            if waiting[0][1].done() or (place := next(free, None)) is None:
+                waiting.extend(islice(submitted, 1))
+                yield waiting.popleft()[1].result()
+                continue
+            item, own = waiting[place][0], Future[Part]()
+            waiting[place] = item, own
+            try:
+                own.set_result(work(item))
+            except Exception as error:  # An earlier item's error comes first.
+                own.set_exception(error)
+    finally:
+        wait([future for _, future in waiting if not future.cancel()])
+
+
+@lru_cache(maxsize=2)
+def _pool(helpers: int) -> ThreadPoolExecutor:
+    """Kept between calls: a new thread takes milliseconds to reach another core."""
+    return ThreadPoolExecutor(helpers, thread_name_prefix="modstat")
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_pool.cache_clear)
 
 
 def run_in_order(
@@ -168,24 +197,22 @@ def run_in_order(
 ) -> None:
     """Run `task` on each item in threads, and give `consume` the results one by one, in order.
 
-    Ctrl-C takes effect after the tasks in hand. The pool ends with the call, which makes a later
-    fork safe.
+    Ctrl-C takes effect after the tasks in hand.
     """
     nested = getattr(_this_thread, "is_worker", False)
-    threads = 1 if nested else min(get_threads(), len(items), max_threads or len(items))
+    threads = 1 if nested else min(get_threads(), max_threads or get_threads())
 
     def work(item: Item) -> Part:
         with as_worker():
             return task(item)
 
     with progress(len(items), label) as report, single_threaded_blas, ExitStack() as stack:
-        if threads <= 1:
+        if min(threads, len(items)) <= 1:
             stack.enter_context(as_worker())
             parts: Iterator[Part] = map(task, items)
         else:
-            pool = ThreadPoolExecutor(threads, thread_name_prefix="modstat")
-            stack.callback(pool.shutdown, cancel_futures=True)
-            parts = _results((pool.submit(work, item) for item in items), lead=4 * threads)
+            results = _results(_pool(threads - 1), work, items, lead=4 * threads)
+            parts = stack.enter_context(closing(results))
         for done, (item, part) in enumerate(zip(items, parts, strict=True), 1):
             consume(item, part)
             if not nested:

@@ -192,7 +192,8 @@ class Matches:
         matrix = self.listed @ _ones(self.names[links], self.rows[links], shape)
         matrix.data[:] = 1
         # Sums over a set then round alike in whatever order its ids came.
-        matrix.sort_indices()
+        # A counting sort, several times as fast as `sort_indices`.
+        matrix = matrix.tocsc().tocsr()
         return Members(matrix)
 
     def one_row_per_gene(self, tested: Mask, priority: Floats) -> tuple[Mask, Members]:

@@ -332,8 +332,8 @@ def robust_t(
         se = np.sqrt((squared_mads / counts).sum(axis=0))
         median_variances, df, scales = median_and_mad_laws(counts)
         squares = GroupSquares((scales * squared_mads).T, df.T)
-        grid, profile = squares.profile()
-        posterior = squares.ratio_prior(grid).posterior(profile)
+        prior = squares.ratio_prior()
+        grid, posterior = prior.grid, prior.posterior(squares.profile(prior.grid))
         comparison = shape_t_comparison(
             grouping.factor.direction(),
             effect[:, None],

@@ -102,7 +102,8 @@ class PooledTest:
         """The test under a prior on the ratio of the two groups' variances."""
         squares, df, shares = self.summaries(two.summarise)
         squares[~(self.variances > 0)] = 0
-        grid, profile = GroupSquares(squares, df).profile(two.leaks)
+        groups = GroupSquares(squares, df)
+        profile = groups.profile(grid := groups.grid(), two.leaks)
         prior, covariate = self.moderation.prior, self.covariate
         if prior is None:
             posterior = ShapePrior.flat(grid).posterior(profile)

@@ -299,24 +299,29 @@ class GroupSquares(NamedTuple):
         root = np.sqrt(len(logs))
         return RatioMoments(logs.mean(), excess.mean(), logs.std() / root, excess.std() / root)
 
-    def ratio_prior(self, grid: Floats) -> ShapePrior:
-        """A prior that borrows only the ratio of the variances from other genes, not their size."""
-        prior, found = ShapePrior.flat(grid), self.moments()
-        if found is None:
-            return prior
-        spread = np.sqrt(max(found.variance, 0) + found.centre_se**2)
-        return replace(prior, centre=np.array([found.centre]), spread=max(spread, narrowest(grid)))
-
-    def profile(self, leaks: tuple[float, float] = (0, 0)) -> tuple[Floats, Profile]:
-        """A grid, and the profile on it. A share `leaks` of each sum is the other group's noise."""
+    def grid(self) -> Floats:
         squares, df = self._informative()
         logs = np.log(squares / df) @ [1, -1] if len(df) else np.zeros(1)
         if len(logs) < FEWEST_GENES:
             low, high = logs.min() - _FLAT_REACH, logs.max() + _FLAT_REACH
         else:
             low, high = np.median(logs) + np.array([-_REACH, _REACH])
-        grid = shape_grid(low, high, *df.max(axis=0, initial=1))
+        return shape_grid(low, high, *df.max(axis=0, initial=1))
+
+    def ratio_prior(self) -> ShapePrior:
+        """A prior that borrows only the ratio of the variances from other genes, not their size."""
+        grid, found = self.grid(), self.moments()
+        if found is None:
+            return ShapePrior.flat(grid)
+        spread = max(np.sqrt(max(found.variance, 0) + found.centre_se**2), narrowest(grid))
+        # A gene's log likelihood has a slope below its df, so no posterior reaches further.
+        reach = 7 * spread + np.nanmax(self.df) * spread**2
+        prior = ShapePrior.flat(grid[np.abs(grid - found.centre) <= reach])
+        return replace(prior, centre=np.array([found.centre]), spread=spread)
+
+    def profile(self, grid: Floats, leaks: tuple[float, float] = (0, 0)) -> Profile:
+        """A share `leaks` of each sum is the other group's noise."""
         own = np.array([[1 - leaks[0]], [leaks[1]]])
         scales = own * np.exp(grid) + (1 - own)
         total_df = np.einsum("gk->g", self.df)
-        return grid, Profile(self.squares @ (1 / scales), self.df @ np.log(scales), total_df)
+        return Profile(self.squares @ (1 / scales), self.df @ np.log(scales), total_df)

@@ -103,15 +103,14 @@ def with_covariates(n_genes, n_samples):
 
 
 def samseq(n_genes, n_samples):
+    """samr stops before its delta table, which for counts takes many minutes."""
     rng, groups = np.random.default_rng(0), np.arange(n_samples) % 2
     means = np.outer(np.exp(rng.uniform(1, 8, n_genes)), rng.uniform(0.6, 1.5, n_samples))
     means[::10] *= 1 + groups
     counts = rng.negative_binomial(8, 8 / (8 + means))
     arguments = {"groups": groups, "score": "counts"}
     code = """
-        fit <- samr(list(x = x, y = y), "Two class unpaired", assay.type = "seq", nperms = 100)
-        samr.compute.delta.table(fit)
-        fit$tt
+        samr(list(x = x, y = y), "Two class unpaired", assay.type = "seq", nperms = 100)$tt
     """
     return {
         "modstat": in_python(lambda: analyse(counts, arguments, 100), lambda t: t["statistic"]),

@@ -7,7 +7,7 @@ import sys
 from argparse import Namespace
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 
 import numpy as np
@@ -106,11 +106,11 @@ def _choose_model(data: ms.Dataset, args: Namespace) -> str:
 def _choose(data: ms.Dataset, args: Namespace) -> str:
     """Fill in the options that were left open, and say what the values are taken for."""
     choices, reason = vars(args), "as the command says"
-    tally = sum_blocks(_tally, data)
     if "values" not in args and choices.get("model") in ("voom", "glm"):
         args.values = "counts"
+    tally = cache(partial(sum_blocks, _tally, data))
     if "values" not in args:
-        args.values, reason = _kind_of_values(data, tally)
+        args.values, reason = _kind_of_values(data, tally())
         reason = f"since {reason}"
     if "model" not in args:
         args.model = _choose_model(data, args)
@@ -129,7 +129,8 @@ def _choose(data: ms.Dataset, args: Namespace) -> str:
         )
     if args.values == "intensities":
         # Software writes 0 for what it did not detect.
-        if not tally[1] and tally[2] and not given(args, LOGGING):
+        _, negative, zero, *_ = tally()
+        if zero and not negative and not given(args, LOGGING):
             args.nonpositive = "missing"
         args.log2 = True
         choices.setdefault("normalise", "ratio")

@@ -186,7 +186,12 @@ class Matches:
     is_shared: Mask
     n_rows: int
 
-    def members(self, links: Mask | Ints | slice = slice(None)) -> Members:
+    @cached_property
+    def members(self) -> Members:
+        """Over every row."""
+        return self._through(slice(None))
+
+    def _through(self, links: Ints | slice) -> Members:
         """Sets × rows. A row counts once, however many of its names a set lists."""
         shape = (self.listed.shape[1], self.n_rows)
         matrix = self.listed @ _ones(self.names[links], self.rows[links], shape)
@@ -206,7 +211,7 @@ class Matches:
         links = links[np.unique(self.names[links], return_index=True)[1]]
         chosen = np.zeros(self.n_rows, dtype=bool)
         chosen[self.rows[links]] = True
-        return chosen, self.members(links).among(chosen)
+        return chosen, self._through(links).among(chosen)
 
 
 def match(sets: Mapping[Any, Any], names: pd.Series | pd.Index, option: str = "by") -> Matches:

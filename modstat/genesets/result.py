@@ -157,12 +157,11 @@ def annotated_genes(result: Result) -> Dataset:
 def _comparisons(
     result: Result, names: pd.Index, matches: Matches, one_row_per_gene: bool
 ) -> Iterator[Tested]:
-    everywhere = None if one_row_per_gene else matches.members()
     for position, part in enumerate(result.parts):
-        if everywhere is None:
+        if one_row_per_gene:
             chosen, members = matches.one_row_per_gene(part.status.ok, part.mean)
         else:
-            chosen, members = part.status.ok, everywhere.among(part.status.ok)
+            chosen, members = part.status.ok, matches.members.among(part.status.ok)
         yield Tested(result[position], np.flatnonzero(chosen), names[chosen], members)
 
 
@@ -207,7 +206,7 @@ def for_each_comparison(
                     answer = replace(answer, name=f"{cell_type}: {answer.name}")
                     cell_types[answer.name] = cell_type
                 parts.append(_limited(answer, sizes, reasons))
-    members = matches.members()
+    members = matches.members
     if not cell_types:
         notes = (f"{members.in_any_set().sum():,} of {len(names):,} genes are in a set", *notes)
     return SetResult(

@@ -53,7 +53,7 @@ def _listed_rows(data: Dataset, genes: Any, names: str | None) -> Ints:
         return np.empty(0, np.int64)
     ids = data.genes.index
     known = ids if names is None else ids.astype(object).append(gene_names(data.genes, names))
-    found = match({place: [gene] for place, gene in enumerate(listed)}, known, "names").members()
+    found = match({place: [gene] for place, gene in enumerate(listed)}, known, "names").members
     return pd.unique(found.matrix.sorted_indices().indices % len(ids))
 
 

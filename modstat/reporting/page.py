@@ -77,8 +77,8 @@ def _test_sets(
     pairs, reasons = list[tuple[Result, Result]](), {}
     for result in results:
         try:
-            by = naming_column(as_mapping(sets, result.genes.index), result.genes)
-            pairs.append((camera(result, sets, by=by), result))
+            listed = as_mapping(sets, result.genes.index)
+            pairs.append((camera(result, listed, by=naming_column(listed, result.genes)), result))
         except ModstatError as error:
             reasons[f"{listing(result.comparisons)} ({result.method})"] = error
     if not pairs:

@@ -22,7 +22,7 @@ CHANGED_SHARE, LEVEL = 0.1, 0.05
 # "10v10+z" adjusts for a random covariate. "leverage" tests one, with a sample 6 SD out.
 # In "10v10-down" all changed genes fall in the same group, which also strains the normalisation.
 # In "10v10-deep" one group has twice the depth. In "10v10+c" the covariate follows the groups,
-# and a third of the genes follow the covariate.
+# and a third of the genes follow the covariate. In "10v10-third" a third of the genes change.
 DESIGNS = ("3v3", "5v5", "10v10", "20v20", "40v40", "5v40", "10v10+z", "leverage")
 _LEVERAGE_SAMPLES, _FAR = 30, 6.0
 
@@ -75,7 +75,7 @@ def cohorts(folder: Path | None = None) -> Iterator[Cohort]:
 
 def _sheet(design: str, available: int, rng: np.random.Generator) -> pd.DataFrame | None:
     """In an unbalanced design the larger group takes what the cohort has."""
-    design = design.removesuffix("-down").removesuffix("-deep")
+    design = design.removesuffix("-down").removesuffix("-deep").removesuffix("-third")
     if design == "leverage":
         x = rng.standard_normal(min(_LEVERAGE_SAMPLES, available))
         return pd.DataFrame({"x": np.r_[_FAR, x[1:]]})
@@ -97,7 +97,8 @@ def draw(
     if (sheet := _sheet(design, cohort.values.shape[1], rng)) is None:
         return None
     values = cohort.values[:, rng.permutation(cohort.values.shape[1])[: len(sheet)]]
-    changed = rng.random(len(values)) < CHANGED_SHARE * with_signal
+    share = 1 / 3 if design.endswith("-third") else CHANGED_SHARE
+    changed = rng.random(len(values)) < share * with_signal
     x = sheet["x"].to_numpy(float)
     # Along a covariate, a gene halves every 2 SD.
     doses = np.array([x - x.min(), x.max() - x]) / (2 if design.startswith("leverage") else 1)

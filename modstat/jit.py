@@ -4,8 +4,9 @@ Numba's cache does not notice a change to a callee in another file, so a kernel 
 functions it calls share a file.
 """
 
-from collections.abc import Callable
-from contextlib import suppress
+import gc
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from typing import Any, TypeVar
 
 import numba
@@ -26,9 +27,23 @@ class _OptionalCache(FunctionCache):
             super().save_overload(signature, compiled)
 
 
+@contextmanager
+def without_collection() -> Iterator[None]:
+    """For work that makes millions of lasting objects, which the collector would search in vain."""
+    was_on = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_on:
+            gc.enable()
+
+
 def _compile(function: Function, **options: Any) -> Function:
-    options.update(nogil=True, error_model="numpy", no_cfunc_wrapper=True)
+    options.update(nogil=True, error_model="numpy", no_cfunc_wrapper=True, no_rewrites=True)
     compiled = numba.njit(**options)(function)
+    if hasattr(compiled, "compile"):  # Not under NUMBA_DISABLE_JIT.
+        compiled.compile = without_collection()(compiled.compile)
     # As cache=True does, which has no setting for this. It raises if no folder is writable.
     with suppress(RuntimeError):
         compiled._cache = _OptionalCache(function)

@@ -18,6 +18,7 @@ from modstat.data.cluster import derive_on_dask, is_on_dask, run_on_dask
 from modstat.data.dataset import Dataset
 from modstat.data.matrix import Matrix
 from modstat.data.runner import (
+    BLOCK_ROWS,
     InfiniteCellError,
     Joined,
     JoinedOnDisk,
@@ -25,7 +26,6 @@ from modstat.data.runner import (
     Part,
     Pass,
     Summed,
-    default_block_rows,
     even_spans,
 )
 from modstat.data.sources import as_source
@@ -182,7 +182,9 @@ def transform_samples(
     return _transform(transform, data, alongside, by_sample=True, keep=True)
 
 
-def map_genes(function: Callable[..., Summary], *per_gene: Floats | float) -> Summary:
+def map_genes(
+    function: Callable[..., Summary], *per_gene: Floats | float, block_genes: int = 2 * BLOCK_ROWS
+) -> Summary:
     """Thread a costly function of per-gene arrays, such as a tail probability. Scalars pass."""
     length = max(len(part) for part in per_gene if isinstance(part, np.ndarray) and part.ndim)
 
@@ -191,7 +193,7 @@ def map_genes(function: Callable[..., Summary], *per_gene: Floats | float) -> Su
             return function(*(np.asarray(p)[span] if np.ndim(p) else p for p in per_gene))
 
     joined = Joined(length)
-    run_in_order(task, even_spans(length, default_block_rows(1, scale=2)), joined)
+    run_in_order(task, even_spans(length, block_genes), joined)
     return joined.result
 
 

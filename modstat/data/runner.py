@@ -59,11 +59,15 @@ def even_spans(length: int, most: int) -> list[slice]:
     return spans(length, math.ceil(length / math.ceil(length / most)) if length else most)
 
 
-def default_block_rows(n_columns: int, scale: int = 1) -> int:
-    """`scale` times the usual block suits work that is slight per value."""
+def default_block_rows(n_columns: int) -> int:
     n_columns = max(n_columns, 1)
     least = min(WIDE_BLOCK_ROWS, WIDE_BLOCK_CELLS // n_columns)
-    return max(1, least, scale * min(BLOCK_ROWS, BLOCK_CELLS // n_columns))
+    return max(1, least, min(BLOCK_ROWS, BLOCK_CELLS // n_columns))
+
+
+def light_block_rows(n_columns: int) -> int:
+    """For work so slight per value that a small matrix is done before a second thread starts."""
+    return max(default_block_rows(n_columns), min(4 * BLOCK_ROWS, 2 * BLOCK_CELLS // n_columns))
 
 
 def slab_of(part: Part, span: slice) -> Part:

@@ -14,7 +14,7 @@ from modstat.data.dataset import Dataset
 from modstat.data.intake import as_dataset
 from modstat.data.labels import Factor, paired_positions, sample_factor
 from modstat.data.matrix import as_block
-from modstat.data.runner import default_block_rows
+from modstat.data.runner import light_block_rows
 from modstat.data.scale import check_testable
 from modstat.data.types import Data, Labels, MissingSamples, Sheet
 from modstat.design.hypothesis import MAX_COMPARISONS
@@ -39,13 +39,16 @@ REST = "rest"
 Found = TypeVar("Found", bound=tuple[Any, ...])
 
 
-def _noting_gaps(summarise: Callable[[Floats], Any], block: Floats) -> tuple[np.ndarray, ...]:
-    """The largest value is NaN if any is, and costs least to find."""
-    return *summarise(block), np.full(len(block), np.isnan(block.max()))
-
-
-def _on_block(test: Callable[..., Found], layout: Layout, ranked: bool, block: Floats) -> Found:
+def _with_moments(
+    summarise: Callable[[Floats, Moments], Any], layout: Layout, block: Floats
+) -> tuple[np.ndarray, ...]:
     moments = Moments.of(block, layout)
+    return *summarise(block, moments), moments.total
+
+
+def _on_block(
+    test: Callable[..., Found], layout: Layout, ranked: bool, block: Floats, moments: Moments
+) -> Found:
     if not ranked:
         return test(moments)
     return test(moments, RankSums.of(nonzero_entries(block, layout.codes), moments.counts))
@@ -82,13 +85,14 @@ class Grouping:
             return [self.factor]
         return [_against_rest(self.factor, code) for code in range(len(self.factor.levels))]
 
-    def map(self, summarise: Callable[[Floats], tuple[Any, ...]]) -> tuple[Any, ...]:
-        """Join each block's summaries, whose last axis is the genes."""
-        # These tests do so little per value that threads would queue for Python on usual blocks.
-        block_genes = default_block_rows(self.data.shape[1], scale=2)
-        task = partial(_noting_gaps, summarise)
-        *summary, gaps = map_blocks(task, self.data, block_genes=block_genes, gene_axis=-1)
-        self.has_gaps = bool(gaps.any())
+    def map(
+        self, summarise: Callable[[Floats, Moments], tuple[Any, ...]], sorts: bool = False
+    ) -> tuple[Any, ...]:
+        """Join the summaries of each block and its moments. Their last axis is the genes."""
+        block_genes = None if sorts else light_block_rows(self.data.shape[1])
+        task = partial(_with_moments, summarise, self.layout)
+        *summary, observed = map_blocks(task, self.data, block_genes=block_genes, gene_axis=-1)
+        self.has_gaps = bool(observed.min() < self.layout.sizes.sum())
         return tuple(summary)
 
     def run(
@@ -104,10 +108,12 @@ class Grouping:
                     [RankSums.of_sparse(self.data, self.layout, moments.counts)] if ranked else []
                 )
             elif not self.each_against_rest:
-                return [(self.factor, self.map(partial(_on_block, test, self.layout, ranked)))]
+                task = partial(_on_block, test, self.layout, ranked)
+                return [(self.factor, self.map(task, ranked))]
             else:
-                parts = self.map(partial(_on_block, _parts, self.layout, ranked))
-                moments, ranks = Moments(*parts[:4]), [RankSums(*parts[4:])] if ranked else []
+                parts = self.map(partial(_on_block, _parts, self.layout, ranked), ranked)
+                moments = Moments.pooling(*parts[:4])
+                ranks = [RankSums(*parts[4:])] if ranked else []
             if not self.each_against_rest:
                 return [(self.factor, test(moments, *ranks))]
             found = map(test, moments.against_rest(), *(part.against_rest() for part in ranks))
@@ -244,22 +250,22 @@ class Differencing:
 
     grouping: Grouping
     name: str
-    of: Callable[[Floats], Differences]
+    of: Callable[[Floats, Moments], Differences]
 
 
-def _from_value(block: Floats, layout: Layout, value: float) -> Differences:
+def _from_value(block: Floats, moments: Moments, value: float) -> Differences:
     values = as_block(block - value) if value else block
-    moments = Moments.of(values, layout)
-    return Differences(values, moments, moments.mean + value, moments.problems(moments.total == 1))
+    shifted = replace(moments, origin=moments.origin - value)
+    return Differences(values, shifted, moments.mean, moments.problems(moments.total == 1))
 
 
-def _within_pairs(block: Floats, layout: Layout, first: Ints, second: Ints) -> Differences:
+def _within_pairs(block: Floats, groups: Moments, first: Ints, second: Ints) -> Differences:
     reference = block.take(first, axis=1)
     values = block.take(second, axis=1) - reference
     # A pair that differs only by rounding has no sign.
     values[np.abs(values) <= RELATIVE_NOISE * np.abs(reference, out=reference)] = 0
     values = as_block(values)
-    moments, groups = Moments.of(values, Layout.single(len(first))), Moments.of(block, layout)
+    moments = Moments.of(values, Layout.single(len(first)))
     return Differences(values, moments, groups.mean, groups.problems(moments.total < 2))
 
 
@@ -274,7 +280,7 @@ def against_value(data: Data, value: float, layer: str | None, check_scale: bool
             "The matrix must be genes × samples."
         )
     grouping = Grouping(data, Factor("all", ("all",), np.zeros(data.shape[1], dtype=np.intp)))
-    differences = partial(_from_value, layout=grouping.layout, value=float(value))
+    differences = partial(_from_value, value=float(value))
     return Differencing(grouping, f"values - {value:g}", differences)
 
 
@@ -300,5 +306,5 @@ def within_pairs(
     codes = np.full(len(factor.codes), -1)
     codes[first], codes[second] = 0, 1
     grouping = Grouping(data, Factor(factor.name, factor.levels, codes))
-    differences = partial(_within_pairs, layout=grouping.layout, first=first, second=second)
+    differences = partial(_within_pairs, first=first, second=second)
     return Differencing(grouping, factor.direction(), differences)

@@ -193,15 +193,15 @@ def signed_rank(
         source = against_value(data, 0.0, layer, check_scale)
     differences_of = source.of
 
-    def summarise(block: Floats) -> tuple[Any, ...]:
-        values, moments, mean, problems = differences_of(block)
+    def summarise(block: Floats, of_block: Moments) -> tuple[Any, ...]:
+        values, moments, mean, problems = differences_of(block, of_block)
         v, n, ties = _signed_rank_sums(values)
         variance = n * (n + 1) * (2 * n + 1) / 24 - ties / 48
         problems[(problems == OK) & (n == 0)] = NO_VARIANCE
         untied = (ties == 0) & (n == moments.total)
         return v, n, variance, untied, moments.mean, mean, problems
 
-    v, n, variance, untied, effect, mean, problems = source.grouping.map(summarise)
+    v, n, variance, untied, effect, mean, problems = source.grouping.map(summarise, sorts=True)
     centred, may_be_exact = v - n * (n + 1) / 4, untied & bool(exact)
     comparison = Comparison(
         name=source.name,

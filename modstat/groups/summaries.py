@@ -14,9 +14,9 @@ from modstat.arrays import Floats, Ints, Mask
 from modstat.data.dataset import Dataset
 from modstat.data.matrix import as_block
 from modstat.data.sparse_genes import Entries, has_plain_entries, read_entries, sparse_sums
-from modstat.kernels.groups import group_moments, pack_nonzero, sum_ranks
+from modstat.kernels.groups import group_moments, pack_nonzero, pool_groups, sum_ranks
 from modstat.numerics.ranks import LAST, sorted_with_order
-from modstat.numerics.rounding import is_rounding_noise
+from modstat.numerics.rounding import RELATIVE_NOISE, is_rounding_noise
 from modstat.results import status
 
 # A sum of squares found by subtraction, as a share of what it was taken from: below the first it
@@ -69,11 +69,6 @@ def _sum_others(values: Floats) -> Floats:
     return sums
 
 
-def _sum_present(values: Floats, counts: Floats) -> Floats:
-    """Over the groups that a gene has. NumPy's own ``where=`` is several times slower."""
-    return (values if counts.min() else np.where(counts > 0, values, 0)).sum(axis=0)
-
-
 @dataclass(frozen=True)
 class Moments:
     """`counts`, `offsets` and `squares` are groups × genes; the rest is per gene.
@@ -85,16 +80,22 @@ class Moments:
     origin: Floats
     offsets: Floats
     squares: Floats
+    total: Floats
+    mean_offset: Floats
+    residual_df: Floats
+    within_squares: Floats
+
+    @classmethod
+    def pooling(cls, counts: Floats, origin: Floats, offsets: Floats, squares: Floats) -> "Moments":
+        pool_groups(counts, offsets, squares, pooled := np.zeros((4, len(origin))))
+        return cls(counts, origin, offsets, squares, *pooled)
 
     @classmethod
     def of(cls, block: Floats, layout: Layout) -> "Moments":
-        counts, origins, offsets, squares = np.empty((4, layout.n_groups, len(block)))
-        columns, bounds = layout.columns_and_bounds
-        group_moments(block, layout.codes, columns, bounds, counts, origins, offsets, squares)
-        origin = np.fmax.reduce(origins)
-        squares[is_rounding_noise(squares / counts, origins)] = 0
-        offsets += origins - origin
-        return cls(counts, origin, offsets, squares)
+        counts, offsets, squares = np.empty((3, layout.n_groups, len(block)))
+        parts = counts, np.empty(len(block)), offsets, squares
+        group_moments(block, layout.codes, *layout.columns_and_bounds, RELATIVE_NOISE, *parts)
+        return cls.pooling(*parts)
 
     @classmethod
     def of_sparse(cls, data: Dataset, layout: Layout) -> "Moments | None":
@@ -114,7 +115,7 @@ class Moments:
             return None
         squares[squares < _CANCELLED * raw_squares] = 0
         origin = means.max(axis=0)
-        return cls(counts, origin, means - origin, squares)
+        return cls.pooling(counts, origin, means - origin, squares)
 
     def parts(self) -> tuple[Floats, Floats, Floats, Floats]:
         return self.counts, self.origin, self.offsets, self.squares
@@ -131,15 +132,7 @@ class Moments:
         pairs = (counts, self.counts), (sums / counts, self.offsets), (squares, self.squares)
         for group in range(len(counts)):
             both_counts, *both = (np.array([rest[group], own[group]]) for rest, own in pairs)
-            yield Moments(both_counts, self.origin, *both)
-
-    @cached_property
-    def total(self) -> Floats:
-        return self.counts.sum(axis=0)
-
-    @cached_property
-    def mean_offset(self) -> Floats:
-        return _sum_present(self.counts * self.offsets, self.counts) / self.total
+            yield Moments.pooling(both_counts, self.origin, *both)
 
     @property
     def mean(self) -> Floats:
@@ -153,14 +146,6 @@ class Moments:
     @property
     def variances(self) -> Floats:
         return self.squares / (self.counts - 1)
-
-    @cached_property
-    def residual_df(self) -> Floats:
-        return np.maximum(self.counts - 1, 0).sum(axis=0)
-
-    @cached_property
-    def within_squares(self) -> Floats:
-        return _sum_present(self.squares, self.counts)
 
     @property
     def pooled_variance(self) -> Floats:

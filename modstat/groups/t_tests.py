@@ -57,9 +57,9 @@ def _pooled(moments: Moments) -> _MeanAndError:
 
 
 def _mean_difference(
-    differences_of: Callable[[Floats], Differences], block: Floats
+    differences_of: Callable[[Floats, Moments], Differences], block: Floats, moments: Moments
 ) -> _MeanAndError:
-    differences = differences_of(block)
+    differences = differences_of(block, moments)
     moments = differences.moments
     se = np.sqrt(moments.pooled_variance / moments.total)
     problems = differences.problems_for_t()
@@ -67,9 +67,9 @@ def _mean_difference(
 
 
 def _tested(
-    estimate: Callable[[Any], _MeanAndError], alternative: str, given: Any
+    estimate: Callable[..., _MeanAndError], alternative: str, *given: Any
 ) -> tuple[Any, ...]:
-    found = estimate(given)
+    found = estimate(*given)
     t = found.effect / found.se
     return *found, t, t_p_value(t, found.df, alternative)
 
@@ -272,8 +272,7 @@ def one_sample_t(
 # The t test on medians and median absolute deviations.
 
 
-def _summarise(block: Floats, layout: Layout) -> tuple[Any, ...]:
-    moments = Moments.of(block, layout)
+def _summarise(block: Floats, moments: Moments, layout: Layout) -> tuple[Any, ...]:
     counts = moments.counts
     medians, mads = np.empty((2, 2, len(block)))
     for group, members in enumerate(layout.members):
@@ -326,7 +325,7 @@ def robust_t(
     grouping.require_one_comparison("robust_t")
     grouping.require_samples(FEWEST_SAMPLES, "The median/MAD test", "ms.moderated_t")
     effect, squared_mads, counts, mean, problems = grouping.map(
-        partial(_summarise, layout=grouping.layout)
+        partial(_summarise, layout=grouping.layout), sorts=True
     )
     with np.errstate(all="ignore"):
         se = np.sqrt((squared_mads / counts).sum(axis=0))

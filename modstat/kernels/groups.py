@@ -14,18 +14,20 @@ def group_moments(
     codes: Ints,
     columns: Ints,
     bounds: Ints,
+    noise: float,
     counts: Floats,
     origins: Floats,
     offsets: Floats,
     squares: Floats,
 ) -> None:
-    """Fill the last four, each groups × genes. A mean is origin + offset.
+    """Fill the last four: `origins` per gene, the others groups × genes. A mean is origin + offset.
 
-    Group k is the samples with that code, listed in columns[bounds[k]:bounds[k + 1]]. Its origin
-    is its first observed value: measuring from there keeps a small spread exact around a large
-    mean, in one pass.
+    Group k is the samples with that code, listed in columns[bounds[k]:bounds[k + 1]]. It is
+    measured from its first observed value, which keeps a small spread exact around a large mean,
+    in one pass. An SD of up to `noise` times that value is rounding, and becomes 0.
     """
     for gene in range(block.shape[0]):
+        shared = np.nan
         for group in range(len(bounds) - 1):
             start, stop = bounds[group], bounds[group + 1]
             first, last = columns[start], columns[stop - _ONE]
@@ -52,10 +54,27 @@ def group_moments(
                         count += 1
                         total += deviation
                         square += deviation * deviation
+            shared = shared if shared == shared else origin
+            offset = total / count
+            square -= total * offset
             counts[group, gene] = count
-            origins[group, gene] = origin
-            offsets[group, gene] = total / count
-            squares[group, gene] = square - total * total / count
+            offsets[group, gene] = offset + (origin - shared)
+            squares[group, gene] = 0.0 if square <= count * (noise * origin) ** 2 else square
+        origins[gene] = shared
+
+
+@kernel
+def pool_groups(counts: Floats, offsets: Floats, squares: Floats, pooled: Floats) -> None:
+    """Add up each gene's groups in the rows of `pooled`: count, mean offset, df, squares."""
+    for group in range(len(counts)):
+        for gene in range(counts.shape[1]):
+            count = counts[group, gene]
+            pooled[0, gene] += count
+            pooled[1, gene] += count * offsets[group, gene] if count > 0 else 0.0
+            pooled[2, gene] += count - 1 if count > 0 else 0.0
+            pooled[3, gene] += squares[group, gene] if count > 0 else 0.0
+    for gene in range(counts.shape[1]):
+        pooled[1, gene] /= pooled[0, gene]
 
 
 @strict_kernel

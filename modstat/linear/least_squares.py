@@ -9,7 +9,7 @@ import numpy as np
 
 from modstat.arrays import Floats, Ints
 from modstat.data.blocks import map_genes
-from modstat.data.runner import default_block_rows
+from modstat.data.runner import light_block_rows
 from modstat.design.design import Design
 from modstat.linear.noise import Noise
 from modstat.linear.projection import OwnProjection, ResponseBlock, SharedProjection, Solution
@@ -65,10 +65,14 @@ class Covariances:
         packed = None if self.packed is None else self.packed[rows]
         return replace(self, observations=self.observations.take(genes), genes=found, packed=packed)
 
+    @property
+    def _block_genes(self) -> int:
+        return light_block_rows(self.own.solver.packed_size)
+
     def _of_own(self, ask: Callable[..., Any], *per_gene: Any) -> Floats:
         if self.packed is not None:
             task = partial(_ask_kept, ask, self.own.noise.n_diagonal(self.own.solver))
-            return map_genes(task, self.packed, *per_gene)
+            return map_genes(task, self.packed, *per_gene, block_genes=self._block_genes)
         observations = self.observations.take(self.genes) if self.shared else self.observations
         task = partial(_ask_afresh, ask, self.own)
         return observations.map(task, *per_gene, block_genes=self.own.solver.block_genes)
@@ -125,8 +129,7 @@ def least_squares(
     own = OwnProjection.of(design.basis, noise)
     genes = np.arange(n_genes)
     if shared:
-        # So little is done per cell that larger blocks repay their cache misses in fewer calls.
-        block_genes = default_block_rows(len(design.samples), scale=2)
+        block_genes = light_block_rows(len(design.samples))
         parts, observations = observations.map_and_seal(shared.fit, block_genes=block_genes)
         solution = Solution(*parts)
         if not len(genes := np.flatnonzero(np.isnan(solution.mean))):

@@ -9,6 +9,7 @@ import numpy as np
 from modstat.arrays import Floats, Ints
 from modstat.data.blocks import map_blocks
 from modstat.data.dataset import Dataset
+from modstat.data.runner import light_block_rows
 from modstat.data.scale import LOG_CEILING
 from modstat.design.design import Design
 from modstat.errors import ModstatError, listing
@@ -19,7 +20,6 @@ from modstat.prepare.counts import (
     at_typical_lengths,
     check_none_empty,
     length_offsets,
-    light_block_genes,
     survey_counts,
 )
 from modstat.prepare.norm_factors import METHODS, scaling_factors
@@ -130,7 +130,9 @@ def depth_bias(data: Dataset, libraries: Libraries, sizes: Floats) -> Floats | N
     if not is_deep.any():
         return None
     halves = np.column_stack([~is_deep, is_deep]).astype(np.float64)
-    pools, found = map_blocks(partial(_pooled, halves), data, block_genes=light_block_genes(data))
+    pools, found = map_blocks(
+        partial(_pooled, halves), data, block_genes=light_block_rows(data.shape[1])
+    )
     if found[:, 0].sum() >= _LIKE_DETECTION * found[:, 1].sum():
         return None
     # By the geometric mean, which favours neither pool.

@@ -6,6 +6,7 @@ from functools import cache
 import numpy as np
 
 from modstat.arrays import Floats
+from modstat.numerics.ranks import ascending_order
 
 
 def _benjamini_hochberg(ascending: Floats) -> Floats:
@@ -42,12 +43,11 @@ ADJUSTMENTS: dict[str, Callable[[Floats], Floats]] = {
 def adjust_p_values(p: Floats, method: str = "bh") -> Floats:
     """Adjust a vector over its non-missing entries."""
     adjusted = np.full(len(p), np.nan)
-    # NumPy's vectorised sort gives way to a slow one if it meets a NaN.
     if (missing := np.isnan(p)).any():
         adjusted[~missing] = adjust_p_values(p[~missing], method)
         return adjusted
-    order = np.argsort(p)
-    adjusted[order] = ADJUSTMENTS[method](p.take(order))
+    ascending, order = ascending_order(p)
+    adjusted[order] = ADJUSTMENTS[method](ascending)
     return np.minimum(adjusted, 1, out=adjusted)
 
 

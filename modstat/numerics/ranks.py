@@ -8,6 +8,23 @@ from modstat.jit import kernel
 # Ranks across genes.
 
 
+def ascending_order(values: Floats) -> tuple[Floats, Ints]:
+    """A finite vector in ascending order, and the positions that its values came from.
+
+    It is `sorted_with_order` for one long row, with no kernel to compile.
+    """
+    mask = (1 << len(values).bit_length()) - 1
+    order = np.ascontiguousarray(values).view(np.int64) & ~mask
+    order |= np.arange(len(values))
+    order.view(np.float64).sort()
+    order &= mask
+    ascending = values.take(order)
+    if (ascending[1:] < ascending[:-1]).any():
+        mended = np.argsort(ascending, kind="stable")
+        return ascending[mended], order[mended]
+    return ascending, order
+
+
 def average_ranks(values: Floats) -> Floats:
     """Ranks from 1 of a vector without NaN; ties share their average."""
     _, position, counts = np.unique(values, return_inverse=True, return_counts=True)

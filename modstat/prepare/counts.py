@@ -9,7 +9,7 @@ from scipy.special import chdtri
 from modstat.arrays import Floats, Ints
 from modstat.data.blocks import map_blocks, sum_blocks, transform_blocks
 from modstat.data.dataset import Dataset
-from modstat.data.runner import default_block_rows
+from modstat.data.runner import light_block_rows
 from modstat.data.scale import LOG_CEILING, MANY_GENES, STRIP_SAMPLES, preview
 from modstat.errors import ModstatError, listing
 from modstat.kernels.prepare import survey
@@ -38,11 +38,6 @@ class Libraries(NamedTuple):
     fractional_cells: int
     # Those that no logarithm reaches.
     large_cells: int
-
-
-def light_block_genes(data: Dataset) -> int:
-    """For work so slight per count that a small matrix is done before a second thread starts."""
-    return default_block_rows(data.shape[1], scale=4)
 
 
 def _survey(block: Floats) -> Libraries:
@@ -146,7 +141,7 @@ def _check_scale(data: Dataset, libraries: Libraries) -> None:
 
 def survey_counts(data: Dataset, check_scale: bool = True) -> Libraries:
     """Total the samples. Refuse negative, logged or per-million values, and empty samples."""
-    libraries = sum_blocks(_survey, data, block_genes=light_block_genes(data))
+    libraries = sum_blocks(_survey, data, block_genes=light_block_rows(data.shape[1]))
     if libraries.negative_cells:
         genes = data.genes.index[map_blocks(partial(_negatives, axis=1), data) > 0]
         samples = data.samples.index[sum_blocks(partial(_negatives, axis=0), data) > 0]

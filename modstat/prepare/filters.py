@@ -12,13 +12,14 @@ from modstat.data.blocks import map_blocks
 from modstat.data.dataset import Dataset
 from modstat.data.intake import as_dataset
 from modstat.data.labels import Factor, complete_samples, sample_column, sample_factor
+from modstat.data.runner import light_block_rows
 from modstat.data.types import Data, DesignLike, Labels, MissingSamples, Sheet
 from modstat.design.basis import span
 from modstat.design.design import build_design
 from modstat.errors import ModstatError, check_choice, check_count
 from modstat.history import recorded
 from modstat.kernels.prepare import reaches
-from modstat.prepare.counts import check_none_empty, light_block_genes, survey_counts
+from modstat.prepare.counts import check_none_empty, survey_counts
 
 # Of a group's samples beyond this many, only a share need to reach the count.
 _LARGE_GROUP, _SHARE_BEYOND = 10, 0.7
@@ -101,7 +102,7 @@ def filter_by_expr(
         n_samples=min(size, _LARGE_GROUP + _SHARE_BEYOND * (size - _LARGE_GROUP)),
         min_total=min_total,
     )
-    keep = map_blocks(passes, data, block_genes=light_block_genes(data))
+    keep = map_blocks(passes, data, block_genes=light_block_rows(data.shape[1]))
     return pd.Series(keep, data.genes.index, name="keep", copy=False)
 
 

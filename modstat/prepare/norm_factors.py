@@ -11,12 +11,12 @@ from modstat.arrays import Floats, Ints
 from modstat.data.blocks import map_blocks, map_samples
 from modstat.data.dataset import Dataset
 from modstat.data.intake import as_dataset
-from modstat.data.runner import spans
+from modstat.data.runner import light_block_rows, spans
 from modstat.data.types import Data
 from modstat.errors import ModstatError, check_choice, listing
 from modstat.kernels.prepare import shares_and_ratios, trimmed_log_ratios
 from modstat.numerics.ranks import row_medians, row_quantiles
-from modstat.prepare.counts import MIN_GENES, Libraries, light_block_genes, survey_counts
+from modstat.prepare.counts import MIN_GENES, Libraries, survey_counts
 
 Normalisation: TypeAlias = Literal["tmm", "upper_quartile", "median_ratio"]
 _CACHED_CELLS = 1 << 15
@@ -101,7 +101,7 @@ def _median_ratio(rows: Floats, genes: Ints, typical: Floats) -> Floats:
 
 
 def _median_ratios(data: Dataset, libraries: Libraries) -> Floats:
-    typical = map_blocks(_geometric_means, data, block_genes=light_block_genes(data))
+    typical = map_blocks(_geometric_means, data, block_genes=light_block_rows(data.shape[1]))
     if not (genes := np.flatnonzero(typical > 0)).size:
         raise ModstatError(
             'The median ratio needs genes with a count in every sample, and none has. Use "tmm".'

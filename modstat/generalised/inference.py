@@ -16,7 +16,7 @@ from modstat.generalised.families import COUNT, Cells, Model, ZeroInflated
 from modstat.generalised.irls import Parameters, irls, linear_predictor, starting_values
 from modstat.generalised.residuals import Residuals
 from modstat.models.fit import Options
-from modstat.models.moderated import Moderation, f_comparison, threshold_p_value
+from modstat.models.moderated import Moderation, f_comparison, t_p_values, threshold_p_value
 from modstat.models.solver import Cholesky, Solver
 from modstat.numerics import tails
 from modstat.results.comparison import Comparison
@@ -269,7 +269,7 @@ def comparison(
         statistic=t[:, 0],
         df=df,
         alternative=side,
-        p_value=map_genes(partial(tails.t_p_value, alternative=side), t[:, 0], df),
+        p_value=t_p_values(t[:, 0], df, side),
     )
     if not options.threshold:
         return plain

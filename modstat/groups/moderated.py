@@ -21,7 +21,7 @@ from modstat.linear.directions import plain_directions
 from modstat.models.checked import LinearMethod, PooledTest, checked_comparison
 from modstat.models.fit import Options
 from modstat.models.influence import Influence
-from modstat.models.moderated import Moderation
+from modstat.models.moderated import Moderation, shared_df
 from modstat.numerics.priors.estimators import ESTIMATORS, fit_prior
 from modstat.numerics.priors.variance import Prior
 from modstat.results.result import Result
@@ -116,7 +116,7 @@ def moderated_t(
     grouping.require_one_comparison("moderated_t")
     ((factor, (effect, unscaled, variances, df, mean, problems)),) = grouping.run(_summarise)
     prior = fit_prior(variances, df, mean if trend else None, robust)
-    moderation = Moderation.of(variances, df, prior)
+    moderation = Moderation.of(variances, shared_df(df), prior)
     # Without a prior to lean on, a gene needs a variance of its own.
     if (bare := (problems == OK) & ~(moderation.variances > 0)).any():
         problems[bare] = np.where(df[bare] > 0, NO_VARIANCE, TOO_FEW)

@@ -30,7 +30,7 @@ from modstat.linear.sample_weights import estimate_sample_weights
 from modstat.models.arguments import split
 from modstat.models.hidden import HiddenCount
 from modstat.models.intake import model_input
-from modstat.models.moderated import Moderation
+from modstat.models.moderated import Moderation, shared_df
 from modstat.models.observations import Block, Observations
 from modstat.numerics.priors.estimators import ESTIMATORS, fit_prior
 from modstat.results.comparison import LOG2_FOLD_CHANGE
@@ -233,7 +233,7 @@ def fit_linear(
     with single_threaded_blas, np.errstate(all="ignore"):
         estimates, covariances, coverage = least_squares(observations, design, noise)
         variances = estimates.rss / estimates.df
-        df = estimates.df if np.ptp(estimates.df) else float(estimates.df[0])
+        df = shared_df(estimates.df)
         along = trend if isinstance(trend, np.ndarray) else estimates.mean if trend else None
         prior = None
         if moderate and not is_mixed:

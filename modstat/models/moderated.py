@@ -9,11 +9,17 @@ import numpy as np
 
 from modstat.arrays import Floats, Ints
 from modstat.data.blocks import map_genes
+from modstat.data.runner import light_block_rows
 from modstat.errors import ModstatError, check_choice
 from modstat.numerics import tails
 from modstat.numerics.priors.variance import Prior, log_odds
 from modstat.results.comparison import Comparison
 from modstat.results.status import Status
+
+
+def shared_df(df: Floats) -> Floats | float:
+    """One number if all genes have the same, which makes every later step quicker."""
+    return df if np.ptp(df) else float(df[0])
 
 
 def of_genes(values: Floats | float, genes: Ints) -> Floats | float:
@@ -37,7 +43,10 @@ class Moderation:
         """
         if prior is None:
             return cls(variances, df, None)
-        pooled_df = np.where(variances > 0, df, 0).sum()
+        informs = variances > 0
+        pooled_df = (
+            np.where(informs, df, 0).sum() if np.ndim(df) else df * np.count_nonzero(informs)
+        )
         total_df = np.minimum(np.add(df, prior.df), np.maximum(pooled_df, df))
         return cls(prior.posterior(variances, df), total_df, prior)
 
@@ -64,6 +73,12 @@ def check_test_options(alternative: str, threshold: float) -> None:
 
 def t_name(kind: str, threshold: float) -> str:
     return f"{kind} t against {threshold:g}" if threshold else f"{kind} t"
+
+
+def t_p_values(t: Floats, df: Floats | float, alternative: str) -> Floats:
+    """`tails.t_p_value`, on threads if the genes are many."""
+    tail = partial(tails.t_p_value, alternative=alternative)
+    return map_genes(tail, t, df, block_genes=light_block_rows(1))
 
 
 def threshold_p_value(
@@ -100,7 +115,7 @@ def t_comparison(
                 **shared,
                 statistic=t,
                 alternative=alternative,
-                p_value=map_genes(partial(tails.t_p_value, alternative=alternative), t, df),
+                p_value=t_p_values(t, df, alternative),
                 log_odds=prior and partial(log_odds, t, df, unscaled_se, prior, status.ok),
             )
         size = tails.oriented(t, alternative)

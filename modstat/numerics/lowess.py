@@ -4,7 +4,7 @@ import numpy as np
 
 from modstat.arrays import Floats, Ints
 from modstat.jit import kernel, strict_kernel
-from modstat.numerics.ranks import row_medians
+from modstat.numerics.ranks import ascending_order, quantiles
 
 _ANCHORS = 200
 
@@ -101,8 +101,13 @@ def lowess_curve(
     x: Floats, y: Floats, span: float, robustness_passes: int = 3
 ) -> tuple[Floats, Floats]:
     """The corners of Cleveland's (1979) lowess as R computes it: about a hundred x and heights."""
-    order = np.arange(len(x)) if (x[:-1] <= x[1:]).all() else np.argsort(x)
-    x, y, weights = x.take(order), y.take(order), np.ones(len(x))
+    x, order = ascending_order(x)
+    return _curve(x, y.take(order), span, robustness_passes)
+
+
+def _curve(x: Floats, y: Floats, span: float, robustness_passes: int) -> tuple[Floats, Floats]:
+    """Of ascending `x`."""
+    weights = np.ones(len(x))
     places, residuals = np.empty(len(x), np.int64), np.empty(len(x))
     places = places[: _plain_anchors(x, places)]
     anchors, size = x[places], min(len(x), max(2, int(span * len(x) + 1e-7)))
@@ -110,16 +115,24 @@ def lowess_curve(
     heights = _heights(x, y, weights, anchors, radii)
     for _ in range(robustness_passes):
         _distances(x, y, places, heights, residuals)
-        if (width := 6 * float(row_medians(residuals[None])[0])) <= 1e-7 * residuals.mean():
+        if (width := 6 * float(quantiles(residuals, 0.5))) <= 1e-7 * residuals.mean():
             break
         _bisquare(residuals, width, weights)
         heights = _heights(x, y, weights, anchors, radii)
     return anchors, heights
 
 
+def _at_points(ascending: Floats, order: Ints, anchors: Floats, heights: Floats) -> Floats:
+    """`np.interp` is ten times as quick along ascending points."""
+    fitted = np.empty(len(order))
+    fitted[order] = np.interp(ascending, anchors, heights)
+    return fitted
+
+
 def lowess(x: Floats, y: Floats, span: float, robustness_passes: int = 3) -> Floats:
     """`lowess_curve` at every point."""
-    return np.interp(x, *lowess_curve(x, y, span, robustness_passes))
+    x, order = ascending_order(x)
+    return _at_points(x, order, *_curve(x, y.take(order), span, robustness_passes))
 
 
 def _spread_anchors(x: Floats) -> Floats:
@@ -144,17 +157,17 @@ def _radii(left: Floats, right: Floats, anchors: Floats) -> Floats:
 
 def weighted_lowess(x: Floats, y: Floats, weights: Floats, span: float) -> Floats:
     """Lowess whose windows hold `span` of the positive weights, with no robustness pass."""
-    order = np.argsort(x)
-    sorted_x, y, weights = x[order], y[order], weights[order]
+    sorted_x, order = ascending_order(x)
+    y, weights = y[order], weights[order]
     anchors = _spread_anchors(sorted_x)
     cumulative = np.concatenate([[0], np.cumsum(weights)])
     ends = np.searchsorted(cumulative, cumulative[:-1] + span * cumulative[-1])
     full = ends <= len(x)
     radii = _radii(sorted_x[full], sorted_x[ends[full] - 1], anchors)
-    return np.interp(x, anchors, _heights(sorted_x, y, weights, anchors, radii))
+    return _at_points(sorted_x, order, anchors, _heights(sorted_x, y, weights, anchors, radii))
 
 
 def interpolate(new_x: Floats, x: Floats, fitted: Floats) -> Floats:
     """Read a smoother's curve at `new_x`: linear between its points, constant outside."""
-    order = np.argsort(x)
-    return np.interp(new_x, x[order], fitted[order])
+    x, order = ascending_order(x)
+    return np.interp(new_x, x, fitted[order])

@@ -9,12 +9,13 @@ from modstat.jit import kernel
 
 
 def ascending_order(values: Floats) -> tuple[Floats, Ints]:
-    """A finite vector in ascending order, and the positions that its values came from.
+    """A vector without NaN in ascending order, and the positions that its values came from.
 
     It is `sorted_with_order` for one long row, with no kernel to compile.
     """
     mask = (1 << len(values).bit_length()) - 1
-    order = np.ascontiguousarray(values).view(np.int64) & ~mask
+    order = np.clip(values, -LAST, LAST, dtype=np.float64).view(np.int64)
+    order &= ~mask
     order |= np.arange(len(values))
     order.view(np.float64).sort()
     order &= mask
@@ -27,8 +28,13 @@ def ascending_order(values: Floats) -> tuple[Floats, Ints]:
 
 def average_ranks(values: Floats) -> Floats:
     """Ranks from 1 of a vector without NaN; ties share their average."""
-    _, position, counts = np.unique(values, return_inverse=True, return_counts=True)
-    return (np.cumsum(counts) - (counts - 1) / 2)[position]
+    ascending, order = ascending_order(values)
+    bounds, ranks = (
+        np.flatnonzero(np.r_[True, ascending[1:] > ascending[:-1], True]),
+        np.empty(len(order)),
+    )
+    ranks[order] = np.repeat((bounds[:-1] + bounds[1:] + 1) / 2, np.diff(bounds))
+    return ranks
 
 
 # Quantiles of each row's observed values, as R's and NumPy's default: linear between ranks.
@@ -59,6 +65,11 @@ def row_quantiles(rows: Floats, levels: Floats | float, skipped: Ints | int = 0)
         for side in (np.floor, np.ceil)
     )
     return np.transpose(below + (above - below) * (positions % 1))
+
+
+def quantiles(values: Floats, levels: Floats | float) -> Floats:
+    """Of one vector, several times as quick as `np.quantile`, whose selection is not vectorised."""
+    return row_quantiles(values[None], levels)[0]
 
 
 def row_medians(rows: Floats) -> Floats:

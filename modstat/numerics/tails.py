@@ -13,6 +13,8 @@ ALTERNATIVES = ("two-sided", "greater", "less")
 # Below this a probability loses digits to gradual underflow.
 _SMALLEST_EXACT = 1e-290
 _FRACTION_TERMS = 60
+# Up to these df of F's numerator, a finite sum is quicker than the incomplete beta function.
+_MOST_SUMMED_DF = 400
 
 
 def oriented(statistic: Floats, alternative: str) -> Floats:
@@ -41,10 +43,33 @@ def chi2_p_value(statistic: Floats, df: Floats | float) -> Floats:
     return special.chdtrc(df, statistic)
 
 
+def _summed_f_tail(f: Floats, df1: int, df2: Floats | float) -> Floats:
+    """From a numerator of 0 or 1 df upwards, two at a time (DLMF 8.17.21).
+
+    With a = df₂/2, the tail is Iₓ(a, df₁/2), and each step in b adds xᵃ(1 − x)ᵇ/(b B(a, b)).
+    """
+    a, start, odds = df2 / 2, df1 % 2 / 2, f * (df1 / df2)
+    rest, total = odds / (1 + odds), np.ones(np.shape(odds))
+    for b in np.arange(df1 // 2 - 1, 0, -1) + start:
+        total *= rest
+        total *= (a + b - 1) / b
+        total += 1
+    steps = np.exp(np.log(total) - a * np.log1p(odds))
+    if not start:
+        return steps
+    steps *= np.sqrt(rest) * (2 * _INVERSE_ROOT_PI * special.poch(a, 0.5))
+    return steps + both_tails(np.sqrt(f * df1), df2)
+
+
 def f_p_value(f: Floats, df1: Floats | float, df2: Floats | float) -> Floats:
     """The upper tail of F. Either df may be infinite, which gives a χ² tail."""
     if np.all(df1 == 1):
         return both_tails(np.sqrt(np.maximum(f, 0)), df2)
+    if not np.ndim(df1) and 1 < df1 <= _MOST_SUMMED_DF and df1 % 1 == 0:
+        with np.errstate(all="ignore"):
+            p = _summed_f_tail(np.maximum(f, 0), int(df1), df2)
+        if np.all((p < 1 + 1e-9) | np.isnan(f + df2)):
+            return np.minimum(p, 1)
     p = special.fdtrc(df1, df2, np.maximum(f, 0))
     if np.isinf(df2).any():
         p = np.where(np.isinf(df2), chi2_p_value(f * df1, df1), p)
@@ -164,9 +189,9 @@ def satterthwaite_df(variances: Floats, df: Floats) -> Floats:
 
 _STEPS = 8
 _TERMS = 12
-# The series of g converges slowly past this s₀; past this exponent, digits underflow.
+# The series of g converges slowly past this s₀; below this factor, digits underflow.
 _LARGEST_S = 1.5
-_LARGEST_EXPONENT = 600.0
+_SMALLEST_DECAY = 1e-260
 _ERFC_TERMS, _ERFC_CENTRE = 22, 3.75
 _INVERSE_ROOT_PI = 1 / math.sqrt(math.pi)
 
@@ -193,7 +218,7 @@ _SERIES, _ERFC = _series(), _erfc_series()
 
 @strict_kernel
 def _both_tails(ratios: Floats, df: Floats, logs: Floats, decays: Floats, out: Floats) -> None:
-    """From t²/ν, s₀ and e^(−Ts₀). The loop calls nothing, so it vectorises."""
+    """From t²/ν, s₀ and e^(−Ts₀); 1 where the sum fails. The loop vectorises."""
     for gene in range(len(out)):
         s, a = logs[gene], df[gene] / 2
         inverse, x = 1 / (a + _STEPS - 0.25), math.sqrt((a + _STEPS - 0.25) * s)
@@ -220,18 +245,20 @@ def _both_tails(ratios: Floats, df: Floats, logs: Floats, decays: Floats, out: F
         root = math.sqrt(1 + ratio)
         first = math.sqrt(ratio / (root * inverse)) * _INVERSE_ROOT_PI
         tail += first * steps / (root * (a + _STEPS) * below)
-        out[gene] = decays[gene] * tail / total
+        applies = (s > 0) & (s < _LARGEST_S) & (decays[gene] > _SMALLEST_DECAY) & (a > 0)
+        out[gene] = decays[gene] * tail / total if applies else 1.0
 
 
 def both_tails(t: Floats, df: Floats | float) -> Floats:
     """P(|T| ≥ |t|) on `df` degrees of freedom, which may be infinite."""
-    shape = np.broadcast_shapes(np.shape(t), np.shape(df))
-    t, df = (np.full(shape, values, dtype=np.float64).ravel() for values in (t, df))
     with np.errstate(all="ignore"):
-        logs = np.log1p(ratios := t * t / df)
-        exponents = (df / -2 + (0.25 - _STEPS)) * logs
-        _both_tails(ratios, df, logs, np.exp(exponents), p := np.empty(len(t)))
-    applies = (logs < _LARGEST_S) & (exponents > -_LARGEST_EXPONENT) & (p < 1) & (df > 0)
-    if (rest := np.flatnonzero(~(applies & (logs > 0)))).size:
+        ratios = np.asarray(np.square(t) / df, dtype=np.float64)
+        shape, ratios = ratios.shape, ratios.ravel()
+        logs = np.log1p(ratios)
+        decays = np.exp((np.divide(df, -2) + (0.25 - _STEPS)) * logs.reshape(shape)).ravel()
+    df = np.full(shape, df, dtype=np.float64).ravel()
+    _both_tails(ratios, df, logs, decays, p := np.empty(len(df)))
+    if (rest := np.flatnonzero(~(p < 1))).size:
+        t = np.broadcast_to(t, shape).ravel()
         p[rest] = 2 * special.stdtr(df[rest], -np.abs(t[rest]))
     return p.reshape(shape)

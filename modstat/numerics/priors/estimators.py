@@ -6,21 +6,28 @@ from functools import cache
 import numpy as np
 from scipy import special
 
-from modstat.arrays import Floats, Mask
+from modstat.arrays import Floats, Ints, Mask
 from modstat.numerics.lowess import adaptive_span, interpolate, lowess, weighted_lowess
 from modstat.numerics.multiplicity import adjust_p_values
 from modstat.numerics.priors.variance import Prior
-from modstat.numerics.ranks import average_ranks
+from modstat.numerics.ranks import ascending_order, average_ranks, quantiles
 from modstat.numerics.tails import f_log_p_value, f_p_value, f_upper_quantile
 
 # The prior by matching the moments of log variances (Smyth 2004), with an optional trend.
+
+
+def _distinct(df: Floats) -> tuple[Floats, Ints]:
+    """The distinct values, and each one's position among them."""
+    if df.size and df.min() == df.max():
+        return df.ravel()[:1], np.zeros(df.shape, np.intp)
+    return np.unique(df, return_inverse=True)
 
 
 def per_distinct(function: Callable[[Floats], Floats], df: Floats | float) -> Floats:
     """A costly function of degrees of freedom, which take few values."""
     if not np.ndim(df):
         return function(np.array([df]))[0]
-    distinct, position = np.unique(df, return_inverse=True)
+    distinct, position = _distinct(np.asarray(df))
     return function(distinct)[position]
 
 
@@ -58,7 +65,7 @@ def natural_spline_basis(x: Floats, knots: Floats) -> Floats:
 def spline_knots(covariate: Floats) -> Floats:
     dimension = 1 + sum(len(covariate) >= enough for enough in (3, 6, 30))
     dimension = min(dimension, len(np.unique(covariate)))
-    return np.unique(np.quantile(covariate, np.linspace(0, 1, dimension)))
+    return np.unique(quantiles(covariate, np.linspace(0, 1, dimension)))
 
 
 def fit_moments(
@@ -70,7 +77,7 @@ def fit_moments(
     """Fit to positive variances. A trend in `covariate` is reported at the values `at`."""
     floored = variances
     if variances.min() < 2e-5 * variances.mean():  # The median is at most twice the mean.
-        floored = np.maximum(variances, 1e-5 * np.median(variances))
+        floored = np.maximum(variances, 1e-5 * quantiles(variances, 0.5))
     logs = np.log(floored) + per_distinct(log_bias, df)
     if covariate is None:
         centre = logs.mean()
@@ -99,7 +106,7 @@ def _log_centre(logs: Floats, precision: Floats, covariate: Floats | None) -> Fl
     span = adaptive_span(len(logs), small=500)
     if not np.ptp(precision):
         return lowess(covariate, logs, span, robustness_passes=0)
-    relative = np.clip(precision / np.quantile(precision, 0.75), 1e-8, 100)
+    relative = np.clip(precision / quantiles(precision, 0.75), 1e-8, 100)
     return weighted_lowess(covariate, logs, relative, span)
 
 
@@ -108,12 +115,12 @@ def _maximise(
 ) -> tuple[float, Floats | float]:
     from scipy.optimize import minimize_scalar
 
-    floored = np.maximum(variances, 1e-12 * np.median(variances[weights > 0]))
-    logs = np.log(floored) + per_distinct(log_bias, df)
-    centre = _log_centre(logs, weights / per_distinct(log_spread, df), covariate)
-    half = df / 2
-    scaled = half * floored * np.exp(-centre)
-    distinct_halves, position = np.unique(half, return_inverse=True)
+    floored = np.maximum(variances, 1e-12 * quantiles(variances[weights > 0], 0.5))
+    distinct, position = _distinct(df)
+    logs = np.log(floored) + log_bias(distinct)[position]
+    centre = _log_centre(logs, weights / log_spread(distinct)[position], covariate)
+    half, distinct_halves = df / 2, distinct / 2
+    scaled, weighted_halves = half * floored * np.exp(-centre), weights * half
     distinct_weights = np.bincount(position, weights)
 
     def deviance(share: float) -> float:
@@ -121,9 +128,11 @@ def _maximise(
         # ln(d₀/2 · s₀²) less the centre.
         shift = special.digamma(prior_half)
         gammas = special.gammaln(distinct_halves + prior_half) - special.gammaln(prior_half)
-        penalties = (half + prior_half) * np.log1p(scaled * np.exp(-shift))
+        penalties = np.log1p(scaled * np.exp(-shift))
+        penalty = np.einsum("g,g", weighted_halves, penalties)
+        penalty += prior_half * np.einsum("g,g", weights, penalties)
         gain = np.sum(distinct_weights * (gammas - distinct_halves * shift))
-        return 2 * (np.sum(weights * penalties) - gain)
+        return 2 * (penalty - gain)
 
     # limma's search, to the step: d₀ lies between 2 and 9,998.
     share = minimize_scalar(
@@ -206,7 +215,7 @@ def outlier_adjusted_df(
     typical = _typical_share(ratios, tails)
     if (typical == 1).all():
         return prior_df
-    order = np.argsort(tails, kind="stable")
+    order = ascending_order(tails)[1]
     if np.isinf(prior_df):
         ordered = np.where(typical < 1, typical * len(ratios) * df, np.inf)[order]
     else:
@@ -240,7 +249,7 @@ def _df_with_clipped_spread(spread: float, df: float, fewest: float) -> float:
 
 def fit_robust(variances: Floats, df: Floats | float, covariate: Floats | None) -> Prior:
     """Fit to positive variances."""
-    variances = np.maximum(variances, 1e-12 * np.median(variances))
+    variances = np.maximum(variances, 1e-12 * quantiles(variances, 0.5))
     plain = fit_moments(variances, df, covariate)
     if len(variances) < _FEWEST_TO_CLIP:
         return plain
@@ -253,7 +262,7 @@ def fit_robust(variances: Floats, df: Floats | float, covariate: Floats | None) 
     else:
         centre = lowess(covariate, logs, span=0.4)
     residuals = logs - centre
-    limits = np.quantile(residuals, [_CLIPPED_TAILS[0], 1 - _CLIPPED_TAILS[1]])
+    limits = quantiles(residuals, np.array([_CLIPPED_TAILS[0], 1 - _CLIPPED_TAILS[1]]))
     clipped = np.clip(residuals, *limits)
     spread = clipped.var(ddof=1)
     if spread <= _clipped_log_f_moments(df, np.inf)[1]:
@@ -305,8 +314,9 @@ def fit_prior(
     fewer than three such genes d₀ is 0, so nothing is shrunk.
     """
     df = np.full(variances.shape, df, dtype=np.float64)
-    placed = True if covariate is None else np.isfinite(covariate)
-    counted = (variances > 0) & (variances < np.inf) & (df >= _LEAST_DF) & placed
+    counted = (variances > 0) & (variances < np.inf) & (df >= _LEAST_DF)
+    placed = np.full(len(df), True) if covariate is None else np.isfinite(covariate)
+    counted &= placed
     if np.count_nonzero(counted) < _FEWEST_GENES:
         return Prior(0.0, float(variances[counted].mean()) if counted.any() else np.nan)
     if covariate is not None and not np.ptp(covariate[counted]):

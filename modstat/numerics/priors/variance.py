@@ -28,7 +28,8 @@ class Prior:
         """(d₀s₀² + d s²)/(d₀ + d). A gene with no residual df takes s₀²."""
         with np.errstate(invalid="ignore", divide="ignore"):
             own_share = np.divide(df, np.add(df, self.df))
-            own = np.where(np.greater(df, 0), variances, 0.0)
+            has_df = np.greater(df, 0)
+            own = variances if has_df.all() else np.where(has_df, variances, 0.0)
             shared = np.where(np.greater(self.df, 0), self.variance, 0.0)
             return own_share * own + (1 - own_share) * shared
 

@@ -31,7 +31,6 @@ from modstat.data.runner import (
 from modstat.data.sources import as_source
 from modstat.data.sources.base import Selection, Source, StoredSource, positions
 from modstat.data.sources.dense import ArraySource
-from modstat.data.threads import run_in_order
 from modstat.errors import ModstatError, listing
 
 # An array, or a tuple (named or not) of arrays.
@@ -192,9 +191,7 @@ def map_genes(
         with np.errstate(all="ignore"):
             return function(*(np.asarray(p)[span] if np.ndim(p) else p for p in per_gene))
 
-    joined = Joined(length)
-    run_in_order(task, even_spans(length, block_genes), joined)
-    return joined.result
+    return Joined(length).gather(task, even_spans(length, block_genes))
 
 
 # A matrix that is computed from another whenever it is read.

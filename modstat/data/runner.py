@@ -3,6 +3,7 @@
 import math
 import os
 import tempfile
+import threading
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cache
@@ -111,6 +112,11 @@ class Summed:
             summary = _like(summary, [total + part for total, part in pairs])
         self.result = summary
 
+    def gather(self, task: Callable[[slice], Any], parts: Sequence[slice], **options: Any) -> Any:
+        """In order, so that the sums round alike on any number of threads."""
+        run_in_order(task, parts, self, **options)
+        return self.result
+
 
 class Joined:
     """Collects per-row summaries, along `axis` 0 or -1, into arrays that cover every row."""
@@ -118,10 +124,17 @@ class Joined:
     def __init__(self, length: int, axis: int = 0) -> None:
         self.length, self.axis = length, axis
         self.result: Any = None
+        self._allocating = threading.Lock()
+
+    def gather(self, task: Callable[[slice], Any], parts: Sequence[slice], **options: Any) -> Any:
+        """Each thread stores its own summaries, while they are in its cache."""
+        run_in_order(lambda span: self(span, task(span)), parts, lambda *_: None, **options)
+        return self.result
 
     def __call__(self, span: slice, summary: Any) -> None:
-        if self.result is None:
-            self.result = _like(summary, [self._allocate(part) for part in _arrays(summary)])
+        with self._allocating:
+            if self.result is None:
+                self.result = _like(summary, [self._allocate(part) for part in _arrays(summary)])
         where = span if self.axis == 0 else (..., span)
         for whole, part in zip(_arrays(self.result), _arrays(summary), strict=True):
             whole[where] = part
@@ -181,8 +194,7 @@ class Pass:
             def summarise_slab(span: slice) -> Any:
                 return self.over([slab_of(part, span) for part in parts], first_row + span.start)
 
-            run_in_order(summarise_slab, slabs, collect, label=self.label, max_threads=most_loaded)
-            return collect.result
+            return collect.gather(summarise_slab, slabs, label=self.label, max_threads=most_loaded)
         parts = [part.for_blocks() if isinstance(part, Matrix) else part for part in parts]
 
         def summarise_block(span: slice) -> Any:
@@ -192,5 +204,4 @@ class Pass:
                 return self.summarise(*blocks)
 
         blocks = even_spans(n_rows, self.block_rows or default_block_rows(n_columns))
-        run_in_order(summarise_block, blocks, collect, label=self.label)
-        return collect.result
+        return collect.gather(summarise_block, blocks, label=self.label)

@@ -174,11 +174,11 @@ def _principal_axes(
 def _moments(block: Floats) -> tuple[Floats, Floats]:
     """Each gene's mean and variance; NaN if it has a missing value."""
     n_genes, n_samples = block.shape
-    counts, origins, offsets, squares = np.empty((4, 1, n_genes))
+    (counts, offsets, squares), origins = np.empty((3, 1, n_genes)), np.empty(n_genes)
     # The index types of the group tests, so that one compiled kernel serves both.
     columns, bounds = np.arange(n_samples, dtype=np.uint64), np.array([0, n_samples], np.uint64)
     codes = np.zeros(n_samples, dtype=np.intp)
-    group_moments(block, codes, columns, bounds, counts, origins, offsets, squares)
+    group_moments(block, codes, columns, bounds, 0.0, counts, origins, offsets, squares)
     offsets[counts < n_samples] = squares[counts < n_samples] = np.nan
     return (origins + offsets)[0], squares[0] / (n_samples - 1)
 

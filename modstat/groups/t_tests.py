@@ -8,8 +8,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from modstat.arrays import Alternative, Floats, Ints
+from modstat.data.blocks import map_genes
 from modstat.data.labels import Factor
 from modstat.data.matrix import as_block
+from modstat.data.threads import single_threaded_blas
 from modstat.data.types import Data, Labels, MissingSamples, Sheet
 from modstat.errors import check_choice
 from modstat.groups.grouping import (
@@ -25,7 +27,7 @@ from modstat.history import recorded
 from modstat.kernels.groups import median_and_mad
 from modstat.models.shape_tests import shape_t_comparison
 from modstat.numerics import tails
-from modstat.numerics.priors.shape import GroupSquares
+from modstat.numerics.priors.shape import GroupSquares, ShapePosterior, ShapePrior
 from modstat.numerics.rank_nulls import FEWEST_SAMPLES, MAD_TO_SD, median_and_mad_laws
 from modstat.numerics.rounding import is_rounding_noise
 from modstat.numerics.tails import ALTERNATIVES, satterthwaite_df, t_p_value
@@ -286,6 +288,10 @@ def _summarise(block: Floats, moments: Moments, layout: Layout) -> tuple[Any, ..
     return medians[1] - medians[0], np.square(mads), counts, moments.mean, problems
 
 
+def _posterior(prior: ShapePrior, squares: Floats, df: Floats) -> ShapePosterior:
+    return prior.posterior(GroupSquares(squares, df).profile(prior.grid))
+
+
 @recorded("result")
 def robust_t(
     data: Data,
@@ -327,12 +333,12 @@ def robust_t(
     effect, squared_mads, counts, mean, problems = grouping.map(
         partial(_summarise, layout=grouping.layout), sorts=True
     )
-    with np.errstate(all="ignore"):
+    with np.errstate(all="ignore"), single_threaded_blas:
         se = np.sqrt((squared_mads / counts).sum(axis=0))
         median_variances, df, scales = median_and_mad_laws(counts)
         squares = GroupSquares((scales * squared_mads).T, df.T)
         prior = squares.ratio_prior()
-        grid, posterior = prior.grid, prior.posterior(squares.profile(prior.grid))
+        grid, posterior = prior.grid, map_genes(partial(_posterior, prior), squares.squares, df.T)
         comparison = shape_t_comparison(
             grouping.factor.direction(),
             effect[:, None],

@@ -63,12 +63,9 @@ def described(weights: Floats, precisions: Floats, df: Floats) -> tuple[Floats, 
 
 
 def _t_log_p_value(
-    effects: Floats, errors: Floats, weights: Floats, df: Floats, alternative: str, threshold: float
+    sizes: Floats, errors: Floats, weights: Floats, df: Floats, alternative: str, threshold: float
 ) -> Floats:
-    if alternative == "two-sided":
-        sizes = effects * np.where(np.einsum("gk,gk->g", weights, effects) < 0, -1, 1)[:, None]
-    else:
-        sizes = tails.oriented(effects, alternative)
+    """`sizes` are the effects, signed so that large values speak for the alternative."""
     near = _log_average(_UPPER, _LOG_UPPER, (sizes - threshold) / errors, weights, df)
     if alternative != "two-sided":
         return near
@@ -76,6 +73,20 @@ def _t_log_p_value(
         return np.log(2) + np.minimum(near, np.log1p(-np.exp(near)))
     far = _log_average(_UPPER, _LOG_UPPER, (sizes + threshold) / errors, weights, df)
     return np.minimum(np.logaddexp(near, far), 0)
+
+
+def _t_test(
+    effects: Floats, errors: Floats, weights: Floats, df: Floats, alternative: str, threshold: float
+) -> tuple[Floats, Floats, Floats, Floats]:
+    """The effect, its standard error, their df and the log p-value."""
+    effect = np.einsum("gk,gk->g", weights, effects)
+    precision, described_df = described(weights, 1 / np.square(errors), df)
+    if alternative == "two-sided":
+        sizes = effects * np.copysign(1, effect)[:, None]
+    else:
+        sizes = tails.oriented(effects, alternative)
+    log_p = _t_log_p_value(sizes, errors, weights, df, alternative, threshold)
+    return effect, 1 / np.sqrt(precision), described_df, log_p
 
 
 def _upper_bound(
@@ -134,17 +145,13 @@ def shape_t_comparison(
     check_test_options(alternative, threshold)
     weights, variances, df = posterior
     with np.errstate(all="ignore"):
-        squared_errors = unscaled_variances * variances
-        mixture = np.broadcast_to(effects, weights.shape), np.sqrt(squared_errors), weights, df
-        effect = np.einsum("gk,gk->g", weights, mixture[0])
-        precision, described_df = described(weights, 1 / squared_errors, df)
-        se = precision**-0.5
+        errors = np.sqrt(unscaled_variances * variances)
+        mixture = np.broadcast_to(effects, weights.shape), errors, weights, df
+        test = partial(_t_test, alternative=alternative, threshold=threshold)
+        effect, se, described_df, log_p = map_genes(test, *mixture)
         t = effect / se
         if threshold:
             t = np.sign(t) * np.maximum(tails.oriented(t, alternative) - threshold / se, 0)
-    log_p = map_genes(
-        partial(_t_log_p_value, alternative=alternative, threshold=threshold), *mixture
-    )
     return Comparison(
         name=name,
         status=status,

@@ -13,12 +13,14 @@ residuals, and is limma's when all genes share θ.
 """
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 from scipy import special
 
 from modstat.arrays import Floats
+from modstat.jit import strict_kernel
 from modstat.numerics.priors.estimators import (
     fit_moments,
     log_bias,
@@ -27,6 +29,7 @@ from modstat.numerics.priors.estimators import (
     per_distinct,
     spline_knots,
 )
+from modstat.numerics.ranks import quantiles
 
 # More genes than this change the prior by less than its own uncertainty matters.
 FITTED_GENES = 3_000
@@ -38,6 +41,8 @@ _MOST_NODES = 160
 _DF_LIMITS = (0.2, 1e4)
 _STEEPEST_SLOPE = 2.0
 _LOG_LIKELIHOOD_TOLERANCE = 0.05
+# Exponentials that underflow are many times slower.
+_LEAST_LOG = -700.0
 
 
 def shape_grid(low: float, high: float, df: float, other_df: float) -> Floats:
@@ -78,12 +83,23 @@ class ShapePosterior(NamedTuple):
     df: Floats
 
 
+@strict_kernel
+def _below_peaks(logs: Floats, peaks: Floats) -> None:
+    """Take each row's peak off it. NumPy is slow along rows this short."""
+    for row in range(len(logs)):
+        peak = logs[row, 0]
+        for node in range(logs.shape[1]):
+            peak = logs[row, node] if logs[row, node] > peak else peak
+        peaks[row] = peak
+        for node in range(logs.shape[1]):
+            below = logs[row, node] - peak
+            logs[row, node] = _LEAST_LOG if below < _LEAST_LOG else below
+
+
 def normalise(logs: Floats) -> Floats:
     """Turn each row of logs into probabilities, in place. Returns the logs of the rows' totals."""
-    peak = logs.max(axis=1)
-    logs -= peak[:, None]
-    # Exponentials that underflow are many times slower.
-    np.exp(np.maximum(logs, -700, out=logs), out=logs)
+    _below_peaks(logs, peak := np.empty(len(logs)))
+    np.exp(logs, out=logs)
     totals = np.einsum("gk->g", logs)
     logs *= (1 / totals)[:, None]
     return peak + np.log(totals)
@@ -279,34 +295,38 @@ class RatioMoments(NamedTuple):
     variance_se: float
 
 
-class GroupSquares(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class GroupSquares:
     """Genes × 2: sums of squares, as independent χ² times the groups' variances, and their df."""
 
     squares: Floats
     df: Floats
 
-    def _informative(self) -> "GroupSquares":
-        usable = ((self.squares > 0) & (self.df > LEAST_DF)).all(axis=1)
-        return GroupSquares(self.squares[usable], self.df[usable])
+    @cached_property
+    def _log_ratios(self) -> tuple[Floats, Floats, Floats]:
+        """Of the genes that have one, with the df of the first group and of the second."""
+        usable = np.logical_and(*((self.squares > 0) & (self.df > LEAST_DF)).T)
+        first, second, first_df, second_df = (p[usable] for p in (*self.squares.T, *self.df.T))
+        return np.log(first / first_df) - np.log(second / second_df), first_df, second_df
 
     def moments(self) -> RatioMoments | None:
         """From the log ratios, less their sampling variance. `None` if too few genes have one."""
-        squares, df = self._informative()
-        if len(df) < FEWEST_GENES:
+        logs, *df = self._log_ratios
+        if len(logs) < FEWEST_GENES:
             return None
-        logs = [1, -1] @ (np.log(squares / df).T + [per_distinct(log_bias, part) for part in df.T])
-        excess = np.square(logs - logs.mean()) - sum(per_distinct(log_spread, d) for d in df.T)
+        logs = logs + (per_distinct(log_bias, df[0]) - per_distinct(log_bias, df[1]))
+        excess = np.square(logs - logs.mean()) - sum(per_distinct(log_spread, d) for d in df)
         root = np.sqrt(len(logs))
         return RatioMoments(logs.mean(), excess.mean(), logs.std() / root, excess.std() / root)
 
     def grid(self) -> Floats:
-        squares, df = self._informative()
-        logs = np.log(squares / df) @ [1, -1] if len(df) else np.zeros(1)
+        logs, *df = self._log_ratios
         if len(logs) < FEWEST_GENES:
+            logs = logs if len(logs) else np.zeros(1)
             low, high = logs.min() - _FLAT_REACH, logs.max() + _FLAT_REACH
         else:
-            low, high = np.median(logs) + np.array([-_REACH, _REACH])
-        return shape_grid(low, high, *df.max(axis=0, initial=1))
+            low, high = quantiles(logs, 0.5) + np.array([-_REACH, _REACH])
+        return shape_grid(low, high, *(part.max(initial=1) for part in df))
 
     def ratio_prior(self) -> ShapePrior:
         """A prior that borrows only the ratio of the variances from other genes, not their size."""

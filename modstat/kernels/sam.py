@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from modstat.arrays import Floats, Ints
+from modstat.arrays import Floats, Ints, Mask
 from modstat.jit import kernel, strict_kernel
 
 # SAM's scores of a block of genes under a batch of relabellings.
@@ -283,6 +283,7 @@ def resample(
 
 
 _RUN = 16
+_SEARCHED = 64
 
 
 @kernel
@@ -325,6 +326,20 @@ def add_rows(ascending: Floats, sums: Floats, widths: Floats) -> None:
 
 
 @kernel
+def _mark_runs(sizes: Floats, most: float, places: Ints, is_wanted: Mask) -> None:
+    """Mark the runs of places that hold a size above `most`. The search of a stretch vectorises."""
+    for run in range(len(is_wanted)):
+        is_wanted[run] = False
+    for start in range(0, len(sizes), _SEARCHED):
+        part, is_found = sizes[start : start + _SEARCHED], False
+        for g in range(len(part)):
+            is_found |= part[g] > most
+        for g in range(len(part) if is_found else 0):
+            if part[g] > most:
+                is_wanted[places[start + g] // _RUN] = True
+
+
+@kernel
 def step_down(scores: Floats, order: Ints, places: Ints, sizes: Floats, steps: Ints) -> None:
     """Count the rows in which a gene, or one before it in `order`, reaches that place's size.
 
@@ -333,17 +348,14 @@ def step_down(scores: Floats, order: Ints, places: Ints, sizes: Floats, steps: I
     """
     n = len(order)
     n_runs = (n + _RUN - 1) // _RUN
-    row, head, is_wanted = np.empty(n), n_runs // 16 + 1, np.empty(n_runs, np.bool_)
+    row, head, is_wanted = np.empty(n), n_runs // 32 + 1, np.empty(n_runs, np.bool_)
     for b in range(len(scores)):
         for g in range(n):
             row[g] = abs(scores[b, g])
         most, covered = -1.0, 0
         for run in range(n_runs):
             if run == head:
-                is_wanted[:] = False
-                for g in range(n):
-                    if row[g] > most:
-                        is_wanted[places[g] // _RUN] = True
+                _mark_runs(row, most, places, is_wanted)
             if run >= head and not is_wanted[run]:
                 continue
             for place in range(run * _RUN, min(run * _RUN + _RUN, n)):

@@ -22,8 +22,8 @@ from modstat.permutation.scores import Linear, Score
 
 Part = TypeVar("Part")
 
-# The scores or the weights of one batch take 16 MB, unless the smallest batch needs more.
-BATCH_CELLS = 1 << 21
+# The scores or the weights of one batch take up to 32 MB, unless the smallest batch needs more.
+BATCH_CELLS = 1 << 22
 MIN_BATCH, MAX_BATCH = 32, 256
 # Rows are summarised about this many scores at a time.
 TASK_CELLS = 1 << 20

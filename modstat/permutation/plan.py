@@ -13,10 +13,12 @@ import numpy as np
 from modstat.arrays import Floats, Ints, Mask
 from modstat.data.blocks import map_blocks
 from modstat.data.dataset import Dataset
+from modstat.data.matrix import as_block
 from modstat.data.runner import default_block_rows, spans
 from modstat.data.threads import single_threaded_blas
 from modstat.errors import ModstatError, check_choice
-from modstat.numerics.ranks import average_ranks, row_medians
+from modstat.kernels.groups import median_and_mad
+from modstat.numerics.ranks import ascending_order, average_ranks, quantiles
 from modstat.numerics.relabel import (
     Flips,
     Relabellings,
@@ -318,22 +320,21 @@ class FudgeRule:
         quantile = self.quantile
         if quantile is None:
             quantile = _steadiest(r, s) if len(s) >= MIN_GENES_TO_TUNE else UNTUNED_QUANTILE
-        return float(np.quantile(s[varies], quantile))
+        return float(quantiles(s[varies], quantile))
 
 
 def _steadiest(r: Floats, s: Floats) -> float:
     """The quantile of s that makes the spread of the scores depend least on s."""
-    order = np.argsort(s)
-    r, s = r[order], s[order]
-    edges = np.quantile(s, np.arange(101) / 100)
+    s, order = ascending_order(s)
+    r, edges = r[order], np.quantile(s, np.arange(101) / 100)
     candidates = np.append(0, edges[5::5])[:, None]
     # The first bin holds the minimum too, and so reaches the next distinct edge.
     ends = np.searchsorted(s, np.unique(edges)[1:], side="right")
     bounds = np.unique(np.append(np.searchsorted(s, 0, side="right"), ends))
-    spreads = []
-    for start, end in pairwise(bounds):
-        scores = r[start:end] / (s[start:end] + candidates)
-        spreads.append(row_medians(np.abs(scores - row_medians(scores)[:, None])))
+    medians, spreads = np.empty(len(candidates)), np.empty((len(bounds) - 1, len(candidates)))
+    for (start, end), mads in zip(pairwise(bounds), spreads, strict=True):
+        scores = np.sort(r[start:end] / (s[start:end] + candidates))
+        median_and_mad(as_block(scores), np.full(len(scores), float(end - start)), medians, mads)
     if len(spreads) < 2 or not np.any(spreads):
         return UNTUNED_QUANTILE
     with np.errstate(invalid="ignore"):

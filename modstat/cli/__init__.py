@@ -1,5 +1,6 @@
 """The command line."""
 
+import gc
 import io
 import os
 import shlex
@@ -17,7 +18,10 @@ from modstat.cli.workflow import run
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run a command, and give its exit status."""
-    arguments = sys.argv[1:] if arguments is None else arguments
+    if arguments is None:
+        arguments = sys.argv[1:]
+        # The process is ours. The collector would search all that was imported, again and again.
+        gc.freeze()
     args = options.parser().parse_args(arguments)
     args.typed = shlex.join(["modstat", *arguments])
     if isinstance(sys.stdout, io.TextIOWrapper):

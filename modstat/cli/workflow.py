@@ -6,7 +6,7 @@ import shutil
 import sys
 from argparse import Namespace
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from functools import cache, partial
 from pathlib import Path
 
@@ -22,7 +22,7 @@ from modstat.design.design import build_design
 from modstat.errors import check_proportion, warn
 from modstat.genesets.members import as_mapping, naming_column
 from modstat.plot.arguments import values_behind
-from modstat.results.write import TooLargeForExcel, check_writable, write_table, write_workbook
+from modstat.results.write import TooLargeForExcel, check_writable, write_table, writing_workbook
 
 _LONGEST_NAME = 80
 _DOTS_PER_INCH = 130
@@ -249,6 +249,34 @@ def _drafting(folder: Path, args: Namespace) -> Iterator[Path]:
                 folder.rmdir()
 
 
+def _write_files(
+    folder: Path,
+    results: Sequence[ms.Result],
+    sets: Sequence[ms.Result],
+    steps: Sequence[str],
+    args: Namespace,
+) -> None:
+    tables = [(name, result.to_frame()) for name, result in _file_names(results)]
+    tables += [(f"sets_{name}", result.to_frame()) for name, result in _file_names(sets)]
+    with ExitStack() as meanwhile:
+        try:
+            meanwhile.enter_context(writing_workbook(tables, folder / "results.xlsx"))
+        except TooLargeForExcel as error:
+            cause = str(error).partition(" Write .csv")[0]
+            warn(f"This run wrote no results.xlsx, but tables/ has everything. {cause}")
+        page, shown = folder / "report.html", given(args, ["names", "fdr", "title"])
+        ms.report(results, page, sets or None, steps=steps, command=args.typed, **shown)
+        for name in ("tables", "figures"):
+            (folder / name).mkdir()
+        for name, table in tables:
+            write_table(table, folder / "tables" / f"{name}.tsv")
+        values = values_behind(results[0])
+        assert values is not None
+        write_table(values.data.to_frame(), folder / "normalised.tsv")
+        for name, draw in _figures(results, sets, values.data, args):
+            save_figure(draw, folder / "figures" / f"{name}.png")
+
+
 def run(args: Namespace) -> None:
     say = partial(print, file=sys.stderr, flush=True)
     check_proportion("fdr", getattr(args, "fdr", 0.05))
@@ -261,23 +289,5 @@ def run(args: Namespace) -> None:
         say(*(steps := list(_steps(whole, data, args))))
         results = answers(data, args.model, args)
         sets = _test_sets(results, args)
-        shown = given(args, ["names", "fdr", "title"])
-        page, steps = draft / "report.html", [taken_for, *steps]
-        ms.report(results, page, sets or None, steps=steps, command=args.typed, **shown)
-        for name in ("tables", "figures"):
-            (draft / name).mkdir()
-        tables = [(name, result.to_frame()) for name, result in _file_names(results)]
-        tables += [(f"sets_{name}", result.to_frame()) for name, result in _file_names(sets)]
-        for name, table in tables:
-            write_table(table, draft / "tables" / f"{name}.tsv")
-        try:
-            write_workbook(tables, draft / "results.xlsx")
-        except TooLargeForExcel as error:
-            cause = str(error).partition(" Write .csv")[0]
-            warn(f"This run wrote no results.xlsx, but tables/ has everything. {cause}")
-        values = values_behind(results[0])
-        assert values is not None
-        write_table(values.data.to_frame(), draft / "normalised.tsv")
-        for name, draw in _figures(results, sets, values.data, args):
-            save_figure(draw, draft / "figures" / f"{name}.png")
+        _write_files(draft, results, sets, [taken_for, *steps], args)
     say("", *results, *sets, f"Open {folder / 'report.html'}", sep="\n\n")

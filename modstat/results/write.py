@@ -2,22 +2,26 @@
 
 import gzip
 import os
+import pickle
 import re
 import secrets
 import shutil
+import subprocess
+import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
-from itertools import chain
 from numbers import Real
 from pathlib import Path
-from tempfile import TemporaryDirectory
+from tempfile import TemporaryDirectory, TemporaryFile
 from typing import IO, Any, cast
 
 import numpy as np
 import pandas as pd
 
 from modstat.errors import ModstatError, listing, warn
+from modstat.results import worksheets
+from modstat.results.worksheets import Cell, Worksheet
 
 Writer = Callable[[pd.DataFrame, IO[bytes]], None]
 
@@ -182,14 +186,13 @@ def write_workbook(
 ROWS, COLUMNS, CHARACTERS, NAME_LENGTH = 1_048_576, 16_384, 32_767, 31
 # A spreadsheet's numbers are doubles, which would round a larger whole number.
 _EXACT = 2**53
-_WIDTH = 15
 
 
 class TooLargeForExcel(ModstatError):
     """A table or a cell exceeds what the format holds."""
 
 
-def _cell(value: Any) -> str | float | bool | None:
+def _cell(value: Any) -> Cell:
     if isinstance(value, bool | np.bool_):
         return bool(value)
     if pd.isna(value) is True:
@@ -215,18 +218,6 @@ def _cells(column: pd.Series) -> Any:
     return cells
 
 
-def _fill(sheet: Any, table: pd.DataFrame) -> None:
-    sheet.freeze_panes(1, 1)
-    sheet.set_column(0, table.shape[1] - 1, _WIDTH)
-    # Not `sheet.write`, which takes some text for formulas and links.
-    writers = {str: sheet.write_string, float: sheet.write_number, bool: sheet.write_boolean}
-    rows = zip(*(_cells(column) for _, column in table.items()), strict=True)
-    for row, cells in enumerate(chain([map(_cell, table.columns)], rows)):
-        for column, cell in enumerate(cells):
-            if cell is not None:
-                writers[type(cell)](row, column, cell)
-
-
 def sheet_names(wanted: Iterable[str]) -> list[str]:
     """Names that Excel accepts: short, distinct in any case, and without its reserved signs."""
     names: dict[str, str] = {"history": ""}
@@ -245,10 +236,8 @@ def _length(text: str) -> int:
     return len(text.encode("utf-16-le", "replace")) // 2
 
 
-def write_sheets(sheets: Sequence[tuple[str, pd.DataFrame]], target: IO[bytes]) -> None:
-    """Write each table, without its index, under a name near the one given. Text stays text."""
-    import xlsxwriter
-
+def _worksheets(sheets: Sequence[tuple[str, pd.DataFrame]]) -> Iterator[Worksheet]:
+    """Each table, without its index, under a name near the one given."""
     for _, table in sheets:
         if len(table) >= ROWS or table.shape[1] > COLUMNS:
             raise TooLargeForExcel(
@@ -256,12 +245,32 @@ def write_sheets(sheets: Sequence[tuple[str, pd.DataFrame]], target: IO[bytes]) 
                 f"worksheet holds {ROWS - 1:,} and {COLUMNS:,}. Write .csv or .parquet."
             )
     names = sheet_names(name for name, _ in sheets)
+    return (
+        (name, [*map(_cell, table.columns)], [_cells(cells).tolist() for _, cells in table.items()])
+        for name, (_, table) in zip(names, sheets, strict=True)
+    )
+
+
+def write_sheets(sheets: Sequence[tuple[str, pd.DataFrame]], target: IO[bytes]) -> None:
     with TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
-        # ZIP64 is only allowed by this, for a sheet of several gigabytes.
-        options = {"constant_memory": True, "tmpdir": scratch, "use_zip64": True}
-        try:
-            with xlsxwriter.Workbook(target, options) as book:
-                for name, (_, table) in zip(names, sheets, strict=True):
-                    _fill(book.add_worksheet(name), table)
-        except xlsxwriter.exceptions.FileCreateError as error:
-            raise error.args[0] from None
+        worksheets.fill_workbook(_worksheets(sheets), target, scratch)
+
+
+@contextmanager
+def writing_workbook(sheets: Iterable[tuple[str, pd.DataFrame]], path: Path) -> Iterator[None]:
+    """`write_workbook` to a new file, by another process while the caller does other work."""
+    with TemporaryDirectory(ignore_cleanup_errors=True) as scratch, TemporaryFile() as cells:
+        for sheet in _worksheets([(name, _flat(table)) for name, table in sheets]):
+            pickle.dump(sheet, cells)
+        cells.seek(0)
+        # -P keeps the modules beside the script from hiding others.
+        command = [sys.executable, "-P", worksheets.__file__, str(path), scratch]
+        with subprocess.Popen(command, stdin=cells, stderr=subprocess.PIPE) as process:
+            try:
+                yield
+                _, complaint = process.communicate()
+            finally:
+                process.kill()
+    if process.returncode:
+        cause = complaint.decode(errors="replace").strip().rpartition("\n")[2] or "it was stopped"
+        raise ModstatError(f"Cannot write {path.name}: {cause}. Free some disk space or memory.")

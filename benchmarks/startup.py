@@ -1,4 +1,4 @@
-"""A new process that runs `moderated_t` on golub, against one that only imports the dependencies.
+"""A new process that runs one analysis, against one that only imports the dependencies.
 
 Usage: python -m benchmarks.startup
 """
@@ -11,7 +11,10 @@ import tempfile
 import time
 
 BASELINE = "import numpy, pandas, scipy.special, numba"
-ANALYSIS = "import modstat as ms; ms.moderated_t(ms.datasets.golub(), 'group').table"
+ANALYSES = {
+    "moderated_t on golub": "ms.moderated_t(ms.datasets.golub(), 'group').table",
+    "glm on GEUVADIS": "ms.glm(ms.datasets.geuvadis(), '~ sex').compare('sex').table",
+}
 REPEATS = 5
 
 
@@ -24,14 +27,15 @@ def seconds(code: str, cache: str) -> float:
 
 
 def main() -> None:
-    rounds = []
-    for _ in range(REPEATS):
-        with tempfile.TemporaryDirectory() as cache:
-            rounds.append([seconds(code, cache) for code in (BASELINE, ANALYSIS, ANALYSIS)])
-    baseline, empty, warm = map(statistics.median, zip(*rounds, strict=True))
-    print("| Kernel cache | Time | Imports alone | Ratio |\n|---|---|---|---|")
-    for cache, taken in (("Warm", warm), ("Empty", empty)):
-        print(f"| {cache} | {taken:.2f} s | {baseline:.2f} s | {taken / baseline:.1f}× |")
+    print("| Analysis | Kernel cache | Time | Imports alone | Ratio |\n|---|---|---|---|---|")
+    for name, call in ANALYSES.items():
+        rounds, analysis = [], f"import modstat as ms; {call}"
+        for _ in range(REPEATS):
+            with tempfile.TemporaryDirectory() as cache:
+                rounds.append([seconds(code, cache) for code in (BASELINE, analysis, analysis)])
+        bare, empty, warm = map(statistics.median, zip(*rounds, strict=True))
+        for cache, taken in (("Warm", warm), ("Empty", empty)):
+            print(f"| {name} | {cache} | {taken:.2f} s | {bare:.2f} s | {taken / bare:.1f}× |")
 
 
 if __name__ == "__main__":

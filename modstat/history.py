@@ -6,6 +6,7 @@ to what it returns. No argument is kept, so a history is light to pickle.
 
 import contextlib
 import functools
+import inspect
 import math
 import os
 import weakref
@@ -125,7 +126,8 @@ def recorded(
     """Note each call in the `history` of what it returns, which the line calls `variable`."""
 
     def decorate(function: Callable[Arguments, Returned]) -> Callable[Arguments, Returned]:
-        names = function.__code__.co_varnames[: function.__code__.co_argcount]
+        code = inspect.unwrap(function).__code__
+        names = code.co_varnames[: code.co_argcount]
 
         @functools.wraps(function)
         def run(*args: Arguments.args, **kwargs: Arguments.kwargs) -> Returned:

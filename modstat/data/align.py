@@ -203,8 +203,11 @@ def _check_position(table: pd.DataFrame, ids: pd.Index, name: str) -> None:
 
 def _check_numbering(table: pd.DataFrame, ids: pd.Index, name: str) -> None:
     """A matrix whose samples are called 0, 1, 2 cannot be told from one without ids."""
-    for label, column in table.items():
-        numbers = pd.Index(column) if column.dtype.kind in "iu" and says_ids(label) else ids
+    for position, label in enumerate(table.columns):
+        if not says_ids(label):
+            continue
+        column = table.iloc[:, position]
+        numbers = pd.Index(column) if column.dtype.kind in "iu" else ids
         if not numbers.equals(ids) and numbers.sort_values().equals(ids):
             raise ModstatError(
                 f"The column {label!r} of {name} numbers the samples in another order than its "

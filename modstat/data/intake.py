@@ -53,6 +53,7 @@ def as_dataset(
         data = _from_anndata(data, layer)
     elif layer is not None:
         raise ModstatError(f"layer={layer!r} needs an AnnData, not a {type(data).__name__}.")
+    is_own = type(data) is np.ndarray and samples is None
     if not isinstance(data, Dataset):
         data = Dataset(data)
     data.check_in_step()
@@ -66,7 +67,7 @@ def as_dataset(
                 *data.shape
             )
         )
-    return data.derive(data.matrix)
+    return data if is_own else data.derive(data.matrix)
 
 
 def cell_values(data: Dataset, values: Any, name: str) -> Dataset:

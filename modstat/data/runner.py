@@ -68,7 +68,8 @@ def default_block_rows(n_columns: int) -> int:
 
 def light_block_rows(n_columns: int) -> int:
     """For work so slight per value that a small matrix is done before a second thread starts."""
-    return max(default_block_rows(n_columns), min(4 * BLOCK_ROWS, 2 * BLOCK_CELLS // n_columns))
+    twice = 2 * BLOCK_CELLS // max(n_columns, 1)
+    return max(default_block_rows(n_columns), min(4 * BLOCK_ROWS, twice))
 
 
 def slab_of(part: Part, span: slice) -> Part:

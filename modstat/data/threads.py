@@ -8,7 +8,7 @@ import time
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ContextDecorator, ExitStack, closing, contextmanager
 from functools import cache, lru_cache
 from itertools import islice, repeat
 from pathlib import Path
@@ -97,7 +97,7 @@ def _set_blas_threads(counts: Iterable[int]) -> None:
             library.clear_controlling_thread()
 
 
-class _BlasLimit:
+class _BlasLimit(ContextDecorator):
     """Every thread sets the limit, which some libraries keep per thread; the last one lifts it."""
 
     def __init__(self) -> None:
@@ -132,7 +132,8 @@ class _BlasLimit:
 
 
 # Methods also hold this around their own matrix products: a BLAS pool that has just run
-# spins on the cores that the next pass needs, and its sums depend on its size.
+# spins on the cores that the next pass needs, and its sums depend on its size. As a decorator
+# it also spares each of a fit's passes setting and lifting the limit.
 single_threaded_blas = _BlasLimit()
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=single_threaded_blas.reset_after_fork)

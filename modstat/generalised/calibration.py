@@ -109,7 +109,7 @@ def _without_one(
     fit: Residuals, null: NullFit, shares: Floats, weights: Floats, ratio: Floats, genes: Ints
 ) -> Floats:
     """Check 2: these genes' likelihood ratios without their most helpful high-leverage sample."""
-    shares, lowest = shares[:, genes], ratio[genes]
+    shares, lowest = shares.take(genes, axis=1), ratio[genes]
     high = shares * (shares > _NO_BEARING).sum(axis=0) > _HIGH_LEVERAGE * null.vectors.shape[1]
     high &= shares > _LEAST_LEVERAGE
     if (some := np.flatnonzero(high.any(axis=0))).size:
@@ -147,13 +147,13 @@ def calibrated_scale(
         return variances
     chi_square, df = ratio[genes] / variances[genes], np.minimum(scale.df[genes], 1e6)
     rest = _without_one(fit, null, shares, weights, ratio, genes) / variances[genes]
-    bearing = shares[:, genes] > _NO_BEARING
+    bearing = shares.take(genes, axis=1) > _NO_BEARING
     # The tail of F falls as (df + χ²)^(−df/2).
     chi_square = np.fmin(chi_square, (df + rest) * bearing.sum(axis=0) ** (2 / df) - df)
 
     t = np.sqrt(np.maximum(chi_square - (k - 1), 0))
-    errors = np.where(bearing & fit.lends_df[:, genes], errors[:, genes], np.nan)
-    influence = np.sqrt(weights[:, genes].T) * (direction[genes] @ solver.q.T)
-    chi_square -= np.square(t) - np.square(resampled_z(t, influence, errors.T))
+    errors = np.where(bearing & fit.lends_df.take(genes, 1), errors.take(genes, 1), np.nan)
+    influence = np.sqrt(weights.take(genes, 1)) * (solver.q @ direction[genes].T)
+    chi_square -= np.square(t) - np.square(resampled_z(t, influence, errors))
     variances[genes] = ratio[genes] / chi_square
     return variances

@@ -16,6 +16,7 @@ from typing import NamedTuple
 import numpy as np
 
 from modstat.arrays import Floats, Ints
+from modstat.data.runner import light_block_rows
 from modstat.data.threads import single_threaded_blas
 from modstat.generalised.families import (
     COUNT,
@@ -263,9 +264,11 @@ def _whole_cells(cells: Cells) -> Cells:
 def dispersion_trend(
     solver: Solver, observations: Observations[Cells]
 ) -> tuple[Floats, tuple[Floats, Floats]]:
-    """Every gene's abundance, and the points (abundance, φ) of the trend, for `np.interp`."""
+    """Every gene's abundance, and the points (abundance, φ) of the trend, to interpolate."""
     unlogged = replace(observations, prepare=partial(Cells.of, logs=False))
-    abundance, totals, n_observed = unlogged.map(_outline)
+    abundance, totals, n_observed = unlogged.map(
+        _outline, block_genes=light_block_rows(len(solver.q))
+    )
     abundance = np.nan_to_num(abundance)
     eligible = np.flatnonzero((totals >= _LEAST_TOTAL) & (n_observed > solver.rank))
     if not eligible.size:

@@ -74,13 +74,14 @@ class Cells(NamedTuple):
 
     def with_y(self, y: Floats) -> "Cells":
         """`log_y` is 0 at 0, for products such as y log y."""
-        return self._replace(y=y, log_y=np.log(y + (y == 0)))
+        logs = y + (y == 0)
+        return self._replace(y=y, log_y=np.log(logs, out=logs))
 
     @property
-    def one_count(self) -> Floats:
+    def one_count(self) -> Floats | float:
         """The size of one count in each gene: 1, or less for a gene of tiny proportions."""
         total = np.einsum("ig,ig->g", self.trials, self.y)
-        return np.where(total > 0, np.minimum(total, 1), 1)
+        return np.where(total > 0, np.minimum(total, 1), 1) if total.min(initial=1) < 1 else 1.0
 
     def mean_count(self) -> tuple[Floats, Floats]:
         """Each gene's mean count in a library of typical size, and the log of that size."""
@@ -203,13 +204,19 @@ class NegativeBinomial(Distribution):
         return np.exp(eta)
 
     def variance_at(self, mean: Floats, cells: Cells) -> Floats:
-        return mean * (1 + cells.dispersion * mean)
+        variance = cells.dispersion * mean
+        variance += 1
+        variance *= mean
+        return variance
 
     def guess(self, cells: Cells) -> Floats:
         return np.log(cells.y + 0.5)
 
     def information(self, eta: Floats, cells: Cells) -> Floats:
-        return cells.weights / (np.exp(-eta) + cells.dispersion)
+        variance = np.negative(eta)
+        np.exp(variance, out=variance)
+        variance += cells.dispersion
+        return np.divide(cells.weights, variance, out=variance)
 
     def terms(self, eta: Floats, cells: Cells) -> Terms:
         dispersion = np.maximum(cells.dispersion, _POISSON)
@@ -362,5 +369,5 @@ class Model:
     def block_genes(self) -> int:
         """A fit makes many short calls, and threads gain only if each call has much to do."""
         n_samples, rank = self.solver.q.shape
-        wanted = max(self.solver.block_genes, _BLOCK_CELLS // max(n_samples, rank * rank // 4, 12))
+        wanted = max(self.solver.block_genes, _BLOCK_CELLS // max(n_samples, rank * rank // 4))
         return max(1, min(wanted, MOST_CELLS // n_samples))

@@ -10,6 +10,7 @@ from modstat.arrays import Floats, Mask
 from modstat.data.blocks import map_blocks
 from modstat.data.dataset import Dataset
 from modstat.data.labels import gene_numbers
+from modstat.data.threads import single_threaded_blas
 from modstat.data.types import (
     CellNumbers,
     Data,
@@ -34,6 +35,7 @@ from modstat.models.moderated import Moderation
 from modstat.models.observations import Observations
 from modstat.models.offsets import is_estimated
 from modstat.models.solver import Solver
+from modstat.numerics.lowess import interpolate
 from modstat.numerics.priors.estimators import fit_prior
 from modstat.numerics.rounding import is_rounding_noise
 from modstat.results.comparison import LOG2_FOLD_CHANGE, LOG_ODDS_RATIO
@@ -44,6 +46,7 @@ _EXACT_FIT = 1e-8
 
 
 @recorded("fit")
+@single_threaded_blas
 def glm(
     data: Data,
     design: DesignLike,
@@ -147,7 +150,7 @@ def glm(
 
     if model.dispersion == "trend":
         abundance, trend = dispersion_trend(model.solver, observations)
-        observations = replace(observations, parameters=np.interp(abundance, *trend))
+        observations = replace(observations, parameters=interpolate(abundance, *trend))
     elif dispersion is not None:
         observations = replace(observations, parameters=_given_dispersions(given.data, dispersion))
 
@@ -206,8 +209,10 @@ def _fit_block(model: Model, cells: Cells) -> GeneSummaries:
     )
 
     rank = np.full(len(size), model.solver.rank)
+    patterns = np.tile(np.packbits(observed[:, 0]), (len(size), 1))
     if not complete:
         rank -= model.solver.lost_directions(observed.T).sum(axis=1)
+        patterns = np.packbits(observed.T, axis=1)
     genes = GeneSummaries._make(
         (
             *(among_all(fittable, part) for part in found),
@@ -216,7 +221,7 @@ def _fit_block(model: Model, cells: Cells) -> GeneSummaries:
             is_rounding_noise(np.square(high - low), size) if model.has_replicates else size == 0,
             observed.sum(axis=0),
             rank,
-            np.packbits(observed.T, axis=1),
+            patterns,
         )
     )
     mean_weight = np.einsum("ig,ig->g", cells.weights, 1 / cells.trials) / genes.n_observed

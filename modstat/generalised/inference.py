@@ -210,9 +210,9 @@ def block_statistics(
     fitted, found = block.best.converged, []
     if not fitted.all():
         best, cells = block.best.take(np.flatnonzero(fitted)), block.cells.take(fitted)
-        block = FittedBlock(block.model, best, cells)
+        block, scale = FittedBlock(block.model, best, cells), tuple(part[fitted] for part in scale)
     size = residual_size(block.model, block.residuals) if method == "calibrated" else None
-    given = ModeratedScale._make([*(part[fitted] for part in scale), size])
+    given = ModeratedScale._make([*scale, size])
     for vectors in questions:
         part, vectors = block.concerning(vectors)
         found += [_statistics(part, vectors, value, method, given) for value in values]

@@ -55,7 +55,9 @@ def factorise(solver: Solver, weights: Floats) -> Cholesky:
     Weights vanish where cells are missing or a group is all zero. The floor leaves the maximum
     where it is, and gives whatever those cells alone determine a huge variance.
     """
-    return solver.factorise(np.maximum(weights, _FLOOR * weights.max(axis=0) + 1e-300).T)
+    if not weights.min(initial=np.inf) > _FLOOR * weights.max(initial=0) + 1e-300:
+        weights = np.maximum(weights, _FLOOR * weights.max(axis=0) + 1e-300)
+    return solver.factorise(weights.T)
 
 
 def leverages(solver: Solver, weights: Floats) -> Floats:

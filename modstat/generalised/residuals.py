@@ -78,10 +78,10 @@ class Residuals:
     @cached_property
     def leverages(self) -> Floats:
         if self.family is self.full_family and not self.at_edge.any():
-            return self.solver.leverages(self.factor, self.information.T).T.copy()
+            return self.solver.leverages(self.factor, self.information.T).T
         # Weights on their way to 0 would cost the others' leverages digits.
         weights = np.maximum(self.family.information(self.eta, self.cells), self._least_information)
-        return leverages(self.solver, weights).copy()
+        return leverages(self.solver, weights)
 
     @cached_property
     def freedom(self) -> Floats:
@@ -90,7 +90,8 @@ class Residuals:
         whole = (
             1 if self.family is self.full_family else self.cells.weights / self.full_cells.weights
         )
-        return np.fmax(whole - self.leverages, 0) * counted
+        freedom = np.fmax(whole - self.leverages, 0)
+        return freedom if counted.all() else freedom * counted
 
     @cached_property
     def lends_df(self) -> Mask:
@@ -109,7 +110,9 @@ class Residuals:
         The divisor is midway between the two.
         """
         cells, mean = self.cells, self.family.mean(self.eta, self.cells.inflation)
-        raw = (cells.y - mean) * self.lends_df
+        raw = cells.y - mean
+        if not self.lends_df.all():
+            raw *= self.lends_df
         fitted = np.maximum(self.family.variance_at(mean, cells), 1e-100)
         left = np.maximum(1 - pull, EXACTLY_FITTED)
         deleted = self.family.variance_at(np.maximum(cells.y - raw / left, 0), cells)
@@ -117,7 +120,10 @@ class Residuals:
         np.maximum(deleted, np.minimum(fitted, cells.one_count / (2 * cells.trials)), out=deleted)
         np.maximum(deleted, _LEAST_VARIANCE_LEFT * fitted, out=deleted)
         deleted *= fitted
-        return raw * np.sqrt(cells.weights / (self.unfitted * np.sqrt(deleted, out=deleted)))
+        variance = np.sqrt(deleted, out=deleted)
+        variance *= self.unfitted
+        raw *= np.sqrt(np.divide(cells.weights, variance, out=variance), out=variance)
+        return raw
 
     def _relevance(self) -> Floats:
         """A count's information, as a share of what it would have at the gene's mean, up to 1.

@@ -82,6 +82,7 @@ class MixedVoomFit(VoomFit, MixedFit):
 
 
 @recorded("fit")
+@single_threaded_blas
 def voom(
     counts: Data,
     design: DesignLike,
@@ -136,36 +137,34 @@ def voom(
     """
     if span is not None and not (isinstance(span, Real) and 0 < float(span) <= 1):
         raise ModstatError(f"span={span!r} must be above 0 and at most 1, or None.")
-    # Once for all passes, each of which would otherwise set and lift the limit.
-    with single_threaded_blas:
-        given = model_input(
-            counts,
-            design,
-            "counts",
-            samples=samples,
-            layer=layer,
-            missing_samples=missing_samples,
-            check_scale=check_scale,
-            hidden=hidden,
-            controls=controls,
-            offset=offset,
-            weights=weights,
-        )
-        plan, span = given.design, span or adaptive_span(given.data.shape[0], 50)
-        per_sample, per_cell = split(given.weights)
-        log_cpm = _LogCpm(float(is_estimated(offset) or _is_in_reads(given.offsets)))
-        plain = Observations(
-            given.data, log_cpm.unweighted, per_cell, given.offsets, weighted=per_cell is not None
-        )
-        noise = Noise(np.ones(len(plan.samples)) if per_sample is None else per_sample)
-        for _ in range(2 if sample_weights is not False or correlation is not None else 1):
-            weighted, points = _weighted(plain, log_cpm, plan, noise, span)
-            noise = estimate_noise(weighted, plan, per_sample, sample_weights, correlation)
-        # Counting noise falls with the mean and the subjects' does not: their ratio has a trend.
-        trend = moderate is True and bool(plan.random) and correlation is None
-        fit = fit_linear(
-            weighted, plan, noise, trend=trend, robust=robust, moderate=moderate, notes=given.notes
-        )
+    given = model_input(
+        counts,
+        design,
+        "counts",
+        samples=samples,
+        layer=layer,
+        missing_samples=missing_samples,
+        check_scale=check_scale,
+        hidden=hidden,
+        controls=controls,
+        offset=offset,
+        weights=weights,
+    )
+    plan, span = given.design, span or adaptive_span(given.data.shape[0], 50)
+    per_sample, per_cell = split(given.weights)
+    log_cpm = _LogCpm(float(is_estimated(offset) or _is_in_reads(given.offsets)))
+    plain = Observations(
+        given.data, log_cpm.unweighted, per_cell, given.offsets, weighted=per_cell is not None
+    )
+    noise = Noise(np.ones(len(plan.samples)) if per_sample is None else per_sample)
+    for _ in range(2 if sample_weights is not False or correlation is not None else 1):
+        weighted, points = _weighted(plain, log_cpm, plan, noise, span)
+        noise = estimate_noise(weighted, plan, per_sample, sample_weights, correlation)
+    # Counting noise falls with the mean and the subjects' does not: their ratio has a trend.
+    trend = moderate is True and bool(plan.random) and correlation is None
+    fit = fit_linear(
+        weighted, plan, noise, trend=trend, robust=robust, moderate=moderate, notes=given.notes
+    )
     parts = {field.name: getattr(fit, field.name) for field in fields(fit)}
     parts.update(title="voom", unit=LOG2_FOLD_CHANGE, mean_variance=points)
     return MixedVoomFit(**parts) if isinstance(fit, MixedFit) else VoomFit(**parts)

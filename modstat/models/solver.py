@@ -4,6 +4,7 @@ Arguments and results have genes along the first axis. A missing cell has weight
 is multiplied by it must be finite.
 """
 
+import math
 from dataclasses import dataclass
 from functools import cache, cached_property
 from typing import Any
@@ -50,7 +51,7 @@ class Cholesky:
 
     @property
     def size(self) -> int:
-        return int(np.sqrt(2 * len(self.packed) + self.n_diagonal * (self.n_diagonal - 1)))
+        return math.isqrt(2 * len(self.packed) + self.n_diagonal * (self.n_diagonal - 1))
 
     def _substituted(self, values: Floats, transposed: bool) -> Floats:
         work = np.empty((self.size, self.packed.shape[1]))
@@ -161,6 +162,11 @@ class Solver:
         rows, columns = self._places
         return np.ascontiguousarray((self.q[:, rows] * self.q[:, columns]).T)
 
+    @cached_property
+    def _both_triangles(self) -> Any:
+        """`_products`, with each entry off the diagonal counted twice."""
+        return self._products * (1.0 + np.not_equal(*self._places))[:, None]
+
     def without(self, vectors: Floats) -> "Solver":
         """For the model in which these contrasts are 0. Columns that they leave alone stay."""
         sizes = np.abs(vectors)
@@ -222,5 +228,7 @@ class Solver:
             return weights * factor.variances(self.q.T)
         inverse = np.zeros_like(factor.packed)
         kernels.invert(factor.packed, self.n_separate, self.rank, inverse)
-        inverse[np.not_equal(*self._places)] *= 2
-        return weights * (inverse.T @ self._products)
+        # In the layout of `weights`, which a GLM keeps by sample.
+        if weights.flags.f_contiguous:
+            return weights * (self._both_triangles.T @ inverse).T
+        return weights * (inverse.T @ self._both_triangles)

@@ -170,4 +170,4 @@ def weighted_lowess(x: Floats, y: Floats, weights: Floats, span: float) -> Float
 def interpolate(new_x: Floats, x: Floats, fitted: Floats) -> Floats:
     """Read a smoother's curve at `new_x`: linear between its points, constant outside."""
     x, order = ascending_order(x)
-    return np.interp(new_x, x, fitted[order])
+    return _at_points(*ascending_order(new_x), x, fitted[order])

@@ -69,10 +69,10 @@ def _solve(weights: Floats, repeats: Floats, atoms: Floats, chances: Floats, z: 
 
 
 def _bin_sums(places: Floats, n_bins: int, *values: Floats) -> list[np.ndarray]:
-    """Each row's sums of `values`, in equal bins of `places`, which run from 0 to 1."""
-    bins = (places * (n_bins - 1e-9)).astype(np.intp)
-    bins += n_bins * np.arange(len(places))[:, None]
-    sums = (np.bincount(bins.ravel(), part.ravel(), n_bins * len(places)) for part in values)
+    """Genes × bins: the sums of `values`, in equal bins of `places`, which run from 0 to 1."""
+    bins, n_genes = (places * (n_bins - 1e-9)).astype(np.intp), places.shape[1]
+    bins += np.arange(0, n_bins * n_genes, n_bins)
+    sums = (np.bincount(bins.ravel(), part.ravel(), n_bins * n_genes) for part in values)
     return [part.reshape(-1, n_bins) for part in sums]
 
 
@@ -80,28 +80,27 @@ def resampled_z(z: Floats, weights: Floats, residuals: Floats) -> Floats:
     """Each z, or the normal deviate of its resampled tail if that is nearer to 0.
 
     `z` is Σ aᵢeᵢ over its standard deviation, and its sign picks the tail. `weights` (a) and
-    `residuals` are genes × samples, each on any scale; the weights may be one row for all genes.
+    `residuals` are samples × genes, each on any scale; the weights may be one column for all genes.
     A sample that is missing has weight 0 and a NaN residual.
     """
     observed = ~np.isnan(residuals)
     with np.errstate(all="ignore"):
-        shares = observed / observed.sum(axis=1, keepdims=True)
+        shares = observed / observed.sum(axis=0)
         errors = np.where(observed, residuals, 0)
-        errors -= np.einsum("gi,gi->g", errors, shares)[:, None]
+        errors -= np.einsum("ig,ig->g", errors, shares)
         errors *= observed
-        spread = np.sqrt(np.einsum("gi,gi,gi->g", errors, errors, shares))
-        weights = np.sign(z)[:, None] * weights
-        length = np.sqrt(np.einsum("gi,gi->g", weights, weights))
-        genes = np.flatnonzero((spread * length * np.abs(z) > 0) & np.isfinite(spread * length * z))
-        errors, shares = errors[genes] / spread[genes, None], shares[genes]
-        weights = weights[genes] / length[genes, None]
+        spread = np.sqrt(np.einsum("ig,ig,ig->g", errors, errors, shares))
+        length = np.sign(z) * np.sqrt(np.einsum("ig,ig->g", weights, weights))
+        genes = np.flatnonzero((spread * length * z > 0) & np.isfinite(spread * length * z))
+        parts = errors / spread, shares, weights / length
+        errors, shares, weights = (part.take(genes, axis=1) for part in parts)
 
-        lowest = errors.min(axis=1, keepdims=True)
-        places = (errors - lowest) / (errors.max(axis=1, keepdims=True) - lowest)
+        lowest = errors.min(axis=0)
+        places = (errors - lowest) / (errors.max(axis=0) - lowest)
         chances, sums = _bin_sums(places, _RESIDUAL_BINS, shares, shares * errors)
-        atoms = np.where(chances > 0, sums / chances, 0)
+        atoms = sums / np.maximum(chances, 1e-300)
         # A bin of weights becomes one weight, repeated, with the same Σa² and Σa³.
-        places = (1 + weights / np.abs(weights).max(axis=1, keepdims=True)) / 2
+        places = (1 + weights / np.abs(weights).max(axis=0)) / 2
         squares = weights * weights
         squares, cubes = _bin_sums(places, _WEIGHT_BINS, squares, squares * weights)
         pooled = cubes / squares

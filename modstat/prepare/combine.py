@@ -195,7 +195,7 @@ def summarise(
     groups, genes = _gene_groups(dataset, by)
     order, bounds = np.argsort(groups, kind="stable"), np.append(0, np.cumsum(np.bincount(groups)))
     # A task's rows may lie anywhere in a stored matrix, so there it takes many.
-    rows = default_block_rows(dataset.shape[1], 1 if dataset.matrix.source.is_dense else 16)
+    rows = default_block_rows(dataset.shape[1]) * (1 if dataset.matrix.source.is_dense else 16)
     cuts = np.unique(np.append(np.searchsorted(bounds, range(0, len(order), rows)), len(genes)))
     tasks = [bounds[first : stop + 1] for first, stop in pairwise(cuts)]
     parts: list[tuple[Floats, Ints]] = []

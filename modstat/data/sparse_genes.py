@@ -2,14 +2,14 @@
 
 from collections.abc import Callable
 from itertools import pairwise
-from typing import NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
 from modstat.arrays import Floats, Ints
 from modstat.data.dataset import Dataset
-from modstat.data.runner import BLOCK_CELLS
-from modstat.data.sources.sparse import SparseRows, SparseSource
+from modstat.data.runner import BLOCK_CELLS, Joined, spans
+from modstat.data.sources.sparse import SparseSource
 from modstat.data.threads import run_in_order
 from modstat.jit import strict_kernel
 
@@ -104,11 +104,17 @@ def sparse_sums(data: Dataset, codes: Ints, n_groups: int, squares: bool = False
 
 
 # Each gene's nonzero values, read straight from a sparse matrix, at a cost in step with them.
+#
+# A thread takes a stripe of neighbouring genes at a time. In a matrix compressed by sample, a
+# stripe is one stretch of each sample's sorted entries, so the matrix needs no reordered copy.
 
 
 Part = TypeVar("Part")
 # Genes share a block if their numbers of entries are within this factor.
 _SIMILAR = 1.2
+# A stripe has up to this many entries, but enough of each sample to repay the visit.
+_STRIPE_ENTRIES, _ENTRIES_PER_SAMPLE, _FEWEST_STRIPES = 3_000_000, 16, 16
+_SEARCHED_SAMPLES = 4096
 
 
 class Entries(NamedTuple):
@@ -120,38 +126,65 @@ class Entries(NamedTuple):
 
 
 @strict_kernel
-def _gather(
+def _find_stretches(genes: Ints, starts: Ints, samples: Ints, edges: Ints, out: Ints) -> None:
+    """Fill `out`, edges × samples, with each sample's first entry at or past each gene."""
+    for place, sample in enumerate(samples):
+        entry, end = np.uint64(starts[sample]), np.uint64(starts[sample + 1])
+        for edge in range(len(edges)):
+            while entry < end and genes[entry] < edges[edge]:
+                entry += np.uint64(1)
+            out[edge, place] = entry
+
+
+@strict_kernel
+def _deal(
     stored: np.ndarray,
-    columns: Ints,
-    row_starts: Ints,
-    tile_width: int,
-    rows: Ints,
-    codes: Ints,
-    padding: float,
+    across: Ints,
+    lines: Ints,
+    stretches: Ints,
+    is_by_gene: bool,
+    groups: Ints,
+    cursors: Ints,
     values: Floats,
     labels: Ints,
-    widths: Ints,
 ) -> None:
-    for tile in range(len(row_starts)):
-        groups, starts = codes[tile * tile_width :], row_starts[tile]
-        for place, row in enumerate(rows):
-            width = np.uint64(widths[place])
-            for entry in range(np.uint64(starts[row]), np.uint64(starts[row + 1])):
-                value, group = stored[entry], groups[np.uint64(columns[entry])]
-                values[place, width], labels[place, width] = value, group
-                width += np.uint64((value != 0) & (group >= 0))
-            widths[place] = width
-    for place in range(len(rows)):
-        for rest in range(widths[place], values.shape[1]):
-            values[place, rest] = padding
+    """Put each nonzero entry of the `lines` at its gene's cursor. -1 leaves a gene or group out."""
+    for place, line in enumerate(lines):
+        for entry in range(np.uint64(stretches[0, place]), np.uint64(stretches[1, place])):
+            other = np.uint64(across[entry])
+            gene, sample = (np.uint64(line), other) if is_by_gene else (other, np.uint64(line))
+            cursor, group = cursors[gene], groups[sample]
+            if cursor >= 0 and group >= 0 and stored[entry] != 0:
+                values[np.uint64(cursor)], labels[np.uint64(cursor)] = stored[entry], group
+                cursors[gene] += 1
 
 
 def has_plain_entries(data: Dataset) -> bool:
-    """Whether the matrix is sparse and in memory, and no cell or sample stands in it twice."""
-    source, samples = data.matrix.source, data.matrix.columns
-    if not isinstance(source, SparseSource) or not source.matrix.has_canonical_format:
+    """Whether the matrix is sparse and in memory, and has no cell, gene or sample twice."""
+    view = data.matrix
+    if not isinstance(view.source, SparseSource) or not view.source.matrix.has_canonical_format:
         return False
-    return samples is None or len(np.unique(samples)) == len(samples)
+    return all(p is None or len(np.unique(p)) == len(p) for p in (view.rows, view.columns))
+
+
+def _blocks(genes: Ints, sizes: Ints) -> list[Ints]:
+    """These genes, in blocks that need little padding."""
+    classes = (np.log(sizes[genes]) / np.log(_SIMILAR)).astype(np.intp)
+    order = np.argsort(classes, kind="stable")
+    return [
+        block
+        for alike in np.split(genes[order], np.flatnonzero(np.diff(classes[order])) + 1)
+        for block in np.array_split(alike, min(sizes[alike].sum() // BLOCK_CELLS + 1, len(alike)))
+    ]
+
+
+def _stretches(matrix: Any, samples: Ints, edges: Ints) -> Ints:
+    def find(span: slice) -> Ints:
+        found = np.empty((len(edges), len(samples[span])), np.int64)
+        _find_stretches(matrix.indices, matrix.indptr, samples[span], edges, found)
+        return found
+
+    return Joined(len(samples), axis=-1).gather(find, spans(len(samples), _SEARCHED_SAMPLES))
 
 
 def read_entries(
@@ -165,25 +198,47 @@ def read_entries(
 
     The data must have plain entries, none of them missing. Samples with the code -1 are left out.
     """
-    view = data.matrix.for_blocks()
-    assert isinstance(view.source, SparseRows)
-    layout, (n_rows, n_columns) = view.source.layout, view.source.shape
-    groups = np.full(n_columns, -1, dtype=np.int32)
+    view, counted = data.matrix, sparse_sums(data, np.minimum(codes, 0), 1, squares=True)
+    assert isinstance(view.source, SparseSource) and counted is not None
+    matrix = view.source.matrix.T if view.flipped else view.source.matrix
+    is_by_gene, groups = matrix.format == "csr", np.full(matrix.shape[1], -1, dtype=np.int32)
     groups[slice(None) if view.columns is None else view.columns] = codes
-    rows = np.arange(n_rows) if view.rows is None else view.rows
-    sizes = np.maximum(np.diff(layout[2].sum(axis=0))[rows], 1)
-    classes = (np.log(sizes) / np.log(_SIMILAR)).astype(np.intp)
-    order = np.argsort(classes, kind="stable")
-    blocks = [
-        genes
-        for alike in np.split(order, np.flatnonzero(np.diff(classes[order])) + 1)
-        for genes in np.array_split(alike, min(sizes[alike].sum() // BLOCK_CELLS + 1, len(alike)))
-    ]
+    rows = np.arange(matrix.shape[0]) if view.rows is None else view.rows.astype(np.intp)
+    samples, sizes = np.flatnonzero(groups >= 0), np.maximum(counted[:, 0, 2], 1).astype(np.intp)
+    most = min(max(sizes.sum() // _FEWEST_STRIPES, BLOCK_CELLS), _STRIPE_ENTRIES)
+    order, most = np.argsort(rows), max(most, _ENTRIES_PER_SAMPLE * len(samples))
+    stripes = np.split(order, np.flatnonzero(np.diff(np.cumsum(sizes[order]) // most)) + 1)
+    if not is_by_gene:
+        edges = np.append(rows[[genes[0] for genes in stripes]], rows.max() + 1)
+        by_sample = _stretches(matrix, samples, edges)
 
-    def task(genes: Ints) -> Part:
-        shape = len(genes), sizes[genes].max()
-        entries = Entries(np.empty(shape), np.empty(shape, np.int32), np.zeros(len(genes), np.intp))
-        _gather(*layout, rows[genes], groups, padding, *entries)
-        return summarise(entries, genes)
+    def read(stripe: int) -> list[tuple[Ints, Part]]:
+        blocks = _blocks(stripes[stripe], sizes)
+        genes, lengths = np.concatenate(blocks), [len(block) for block in blocks]
+        room = np.repeat([sizes[block].max() for block in blocks], lengths)
+        starts, cursors = np.cumsum(room) - room, np.full(matrix.shape[0], -1)
+        cursors[lines := rows[genes]] = starts
+        values, labels = np.full(room.sum(), padding), np.empty(room.sum(), np.int32)
+        if is_by_gene:
+            places = lines, matrix.indptr[np.array([lines, lines + 1])].astype(np.int64)
+        else:
+            places = samples, by_sample[stripe : stripe + 2]
+        _deal(matrix.data, matrix.indices, *places, is_by_gene, groups, cursors, values, labels)
+        firsts = np.cumsum(lengths[:-1], dtype=np.intp)
+        flat = np.split(values, starts[firsts]), np.split(labels, starts[firsts])
+        widths = np.split(cursors[lines] - starts, firsts)
+        return [
+            (
+                block,
+                summarise(
+                    Entries(cells.reshape(len(own), -1), of.reshape(len(own), -1), own), block
+                ),
+            )
+            for block, own, cells, of in zip(blocks, widths, *flat, strict=True)
+        ]
 
-    run_in_order(task, blocks, collect, label="Genes")
+    def collect_all(_: int, parts: list[tuple[Ints, Part]]) -> None:
+        for genes, part in parts:
+            collect(genes, part)
+
+    run_in_order(read, range(len(stripes)), collect_all, label="Genes")

@@ -21,7 +21,7 @@ from pandas.testing import assert_frame_equal
 from scipy import sparse
 
 import modstat as ms
-from modstat.data import runner
+from modstat.data import runner, sparse_genes
 from modstat.data.blocks import map_blocks, transform_blocks
 from modstat.data.intake import as_dataset
 from modstat.data.sources import dense, on_disk
@@ -63,6 +63,10 @@ METHODS = {
     "samseq": lambda data: ms.sam(data, "group", score="counts", permutations=40),
     "voom": lambda data: ms.voom(data, "~ group").test("group"),
     "vst": lambda data: ms.welch_t(ms.vst(data), "group"),
+    "hidden": lambda data: ms.lm(logged(data), "~ group", hidden=1).test("group"),
+    "combat": lambda data: ms.welch_t(
+        ms.remove_batch(logged(data), "subject", method="combat"), "group", check_scale=False
+    ),
     "glm": lambda data: ms.glm(data, "~ group").test("group"),
 }
 
@@ -75,6 +79,8 @@ def small_slabs(monkeypatch):
     monkeypatch.setattr(on_disk, "_PIECE_BYTES", 11_000)
     monkeypatch.setattr(dense, "_LARGE", 100)
     monkeypatch.setattr(sparse_source, "_WIDEST_TILE", 5)
+    monkeypatch.setattr(sparse_genes, "_STRIPE_ENTRIES", 500)
+    monkeypatch.setattr(sparse_genes, "_SEARCHED_SAMPLES", 5)
 
 
 def cells(values):

@@ -110,3 +110,21 @@ def test_entries_that_sums_would_get_wrong(test, rng):
     for odd in (1e9 + rng.normal(0, 1e-3, 90), np.r_[np.nan, values[3, 1:]]):
         values[3] = odd
         assert_same(test(sparse.csr_array(values), **options), test(values, **options))
+
+
+@given(st.integers(0, 10**6), st.sampled_from([sparse.csr_array, sparse.csc_array]))
+@settings(max_examples=20)
+def test_ranks_by_stripes_of_any_genes_and_cells(seed, store):
+    values, clusters = cells(seed)
+    rng = np.random.default_rng(seed)
+    genes, chosen = rng.permutation(40)[: rng.integers(1, 41)], rng.permutation(90)[:70]
+    matrix = store(values)
+    # Zeros that are stored.
+    matrix.data[::7] = 0
+    expected = ms.mann_whitney(matrix.toarray()[np.ix_(genes, chosen)], clusters[chosen], 2, 1)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("modstat.data.sparse_genes._STRIPE_ENTRIES", 60)
+        patch.setattr("modstat.data.sparse_genes._ENTRIES_PER_SAMPLE", 1)
+        view = ms.Dataset(matrix).view(genes, chosen)
+        found = ms.mann_whitney(view, clusters[chosen], 2, 1)
+    pd.testing.assert_frame_equal(found.table.reset_index(drop=True), expected.table, rtol=1e-9)

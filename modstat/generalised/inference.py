@@ -178,9 +178,11 @@ def null_values(options: Options, unit: float) -> list[float]:
 def _statistics(
     block: FittedBlock, vectors: Floats, value: float, method: str, scale: ModeratedScale
 ) -> tuple[Any, ...]:
-    model, (effects, covariance, infinite) = block.model, block.effects(vectors)
+    # For a Gaussian, the likelihood ratio is Wald's statistic.
+    model, is_wald = block.model, method == "wald" or block.model.family.is_gaussian
+    effects, covariance, infinite = block.effects(vectors if is_wald else vectors[:, :1])
     variances, converged = scale.variances, block.best.converged
-    if method == "wald" or model.family.is_gaussian:  # For a Gaussian the two are the same.
+    if is_wald:
         factor = Cholesky.of(covariance[:, *np.tril_indices(effects.shape[1])].T)
         chi_square = np.square(factor.whiten(effects - value)).sum(axis=1)
     else:

@@ -118,7 +118,7 @@ class _Solved:
         return self._summarised(*self.at_nodes(vectors))
 
     def explained(self, vectors: Floats) -> Floats:
-        return self.gls.wald(vectors, self.at_nodes(vectors)[0])
+        return self.gls.wald(vectors, self.gls.coordinates() @ vectors + self.base[:, None])
 
     def covariance(self, vectors: Floats) -> Floats:
         """Genes × contrasts × contrasts: the posterior mean."""

@@ -92,12 +92,39 @@ class Cholesky:
 
     def wald(self, vectors: Floats, effects: Floats) -> Floats:
         """eᵀ(VᵀA⁻¹V)⁻¹e, for independent columns V and each gene's effects e."""
+        size, k = vectors.shape
+        if k > 2 * (size - k + 1) and (self._reciprocals > 0).all():
+            return self._least_squares_with(vectors, effects)
         covariance = Cholesky.of(self._packed_covariance(vectors))
         return np.square(covariance.whiten(effects)).sum(axis=1)
 
+    def _least_squares_with(self, vectors: Floats, effects: Floats) -> Floats:
+        """`wald` as the least |Lᵀγ|² with Vᵀγ = e, which is quick if V leaves few directions."""
+        rows, columns = packed_places(self.size, self.n_diagonal)
+        k, (basis, triangle) = vectors.shape[1], np.linalg.qr(vectors, mode="complete")
+        # The directions that V leaves, and then one such γ.
+        given = [*basis.T[k:, :, None], basis[:, :k] @ np.linalg.inv(triangle[:k].T) @ effects.T]
+        reciprocals = self._reciprocals
+        found = [part / reciprocals for part in given]
+        for column in range(self.size - 1):
+            below = np.flatnonzero((columns == column) & (rows > column))
+            entries = self.packed[below]
+            for part, product in zip(given, found, strict=True):
+                product[column] += np.einsum("rg,rg->g", entries, part[rows[below]])
+        for place, unit in enumerate(found[:-1], start=1):
+            unit /= np.sqrt(np.einsum("rg,rg->g", unit, unit))
+            for later in found[place:]:
+                later -= unit * np.einsum("rg,rg->g", unit, later)
+        return np.einsum("rg,rg->g", found[-1], found[-1])
+
+    @property
+    def _reciprocals(self) -> Floats:
+        """Of L's diagonal, or 0 for a direction that a gene has lost."""
+        return self.packed[np.equal(*packed_places(self.size, self.n_diagonal))]
+
     def log_determinant(self) -> Floats:
         """ln det A, over the directions that the gene has."""
-        reciprocals = self.packed[np.equal(*packed_places(self.size, self.n_diagonal))]
+        reciprocals = self._reciprocals
         return -2 * np.log(np.where(reciprocals > 0, reciprocals, 1.0)).sum(axis=0)
 
 

@@ -77,7 +77,8 @@ def regress_on_loadings(
         errors = effects - loadings @ slopes.T
         along = errors @ slopes
         inner = np.linalg.inv(np.eye(slopes.shape[1]) + slopes.T @ slopes)
-        distances = np.vecdot(errors, errors) - np.vecdot(along @ inner, along)
+        distances = np.einsum("gm,gm->g", errors, errors)
+        distances -= np.einsum("gk,gk->g", along @ inner, along)
         if robust and not step:
             scale = float(np.median(distances)) / size
         else:

@@ -75,3 +75,17 @@ def test_many_pairs_take_linear_room_and_match_the_dense_solution(rng):
         hat = (scaled := solver.q * root[:, None]) @ np.linalg.pinv(scaled, 1e-9)
         np.testing.assert_allclose(root * fitted[g], hat @ (root * y[g]), atol=1e-9)
         np.testing.assert_allclose(solver.leverages(factor, weights)[g], hat.diagonal(), atol=1e-9)
+
+
+@pytest.mark.parametrize("n_covariates", [0, 2])
+@pytest.mark.parametrize("is_separate", [True, False])
+def test_a_joint_test_of_nearly_all_columns(rng, n_covariates, is_separate):
+    groups = np.repeat(np.eye(14), 3, axis=0) / np.sqrt(3)
+    q = np.linalg.qr(np.column_stack([groups, rng.normal(size=(42, n_covariates))]))[0]
+    q[:, :14] = groups
+    q = q if is_separate else q @ np.linalg.qr(rng.normal(size=(q.shape[1],) * 2))[0]
+    weights, effects = rng.lognormal(0, 2, (5, 42)), rng.normal(size=(5, 13))
+    vectors = rng.normal(size=(q.shape[1], 13))
+    covariance = vectors.T @ np.linalg.inv((q.T * weights[:, None]) @ q) @ vectors
+    expected = np.einsum("gi,gij,gj->g", effects, np.linalg.inv(covariance), effects)
+    np.testing.assert_allclose(Solver(q).factorise(weights).wald(vectors, effects), expected)

@@ -41,3 +41,20 @@ def test_log_tails_are_right_past_underflow():
 def test_the_quantile_inverts_the_tail(df1, df2):
     p = np.geomspace(1e-30, 0.9, 12)
     assert_allclose(tails.f_p_value(tails.f_upper_quantile(p, df1, df2), df1, df2), p, rtol=1e-9)
+
+
+@pytest.mark.parametrize("df1", [2, 3, 4, 7, 38, 199, 400])
+def test_f_tail_by_a_finite_sum_equals_scipys(rng, df1):
+    f, df2 = np.append(0, np.exp(rng.uniform(-14, 4, 2000))), np.exp(rng.uniform(-1, 9, 2001))
+    expected = special.fdtrc(df1, df2, f)
+    # Further out, SciPy's loses digits.
+    is_exact = expected > 1e-200
+    assert_allclose(tails.f_p_value(f, df1, df2)[is_exact], expected[is_exact], rtol=1e-10)
+
+
+def test_f_tail_at_the_edges():
+    f, df2 = np.array([np.inf, 1e300, np.nan, 2, 2, -1]), np.array([5, 5, 5, 0, np.inf, 5])
+    for df1 in (4, 5):
+        expected = [0, 0, np.nan, np.nan, special.chdtrc(df1, 2 * df1), 1]
+        found = [tails.f_p_value(f[[i]], df1, df2[[i]])[0] for i in range(len(f))]
+        assert_allclose([found, tails.f_p_value(f, df1, df2)], [expected] * 2)

@@ -86,8 +86,8 @@ class Members:
 def ids_as_text(ids: Any) -> np.ndarray:
     """Entrez ids are often numbers on one side and text on the other."""
     ids = np.asarray(ids, dtype=object)
-    if pd.api.types.infer_dtype(ids, skipna=False) == "string":
-        return ids
+    if (kind := pd.api.types.infer_dtype(ids, skipna=False)) in ("string", "integer"):
+        return ids if kind == "string" else np.fromiter(map(str, ids), object, len(ids))
     codes, distinct = pd.factorize(ids)
     texts = [str(int(id_) if isinstance(id_, float) and id_ % 1 == 0 else id_) for id_ in distinct]
     return np.array([*texts, ""], dtype=object)[codes]

@@ -12,16 +12,22 @@ from modstat.jit import kernel
 
 
 @kernel
-def centre_complete(block: Floats, shift: bool, centred: Floats, summary: Floats) -> None:
-    """Fill `summary` with rows of centres, means and sums of squares. A gap makes them NaN."""
+def centre_complete(
+    block: Floats, shift: bool, scales: Floats, centred: Floats, summary: Floats
+) -> None:
+    """Fill `summary` with rows of centres, means and sums of squares. A gap makes them NaN.
+
+    The centred values and their squares are multiplied by each sample's `scales`.
+    """
     n_genes, n_samples = block.shape
     for g in range(n_genes):
         centre = block[g, 0] if shift else 0.0
         total = squares = 0.0
         for j in range(n_samples):
             value = block[g, j] - centre
-            centred[g, j] = value
             total += value
+            value *= scales[j]
+            centred[g, j] = value
             squares += value * value
         summary[0, g] = centre
         summary[1, g] = centre + total / n_samples

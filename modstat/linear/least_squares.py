@@ -129,7 +129,8 @@ def least_squares(
     own = OwnProjection.of(design.basis, noise)
     genes = np.arange(n_genes)
     if shared:
-        block_genes = light_block_rows(len(design.samples))
+        # The block and its centred copy share the cache.
+        block_genes = light_block_rows(2 * len(design.samples))
         parts, observations = observations.map_and_seal(shared.fit, block_genes=block_genes)
         solution = Solution(*parts)
         if not len(genes := np.flatnonzero(np.isnan(solution.mean))):

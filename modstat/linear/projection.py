@@ -87,8 +87,10 @@ class SharedProjection:
 
     def _whitened(self, response: Floats) -> tuple[Floats, Floats]:
         centred, summary = np.empty(response.shape), np.empty((3, len(response)))
-        centre_complete(as_block(response), self.shift, centred, summary)
-        if not self.noise.is_plain:
+        weights = self.noise.sample_weights
+        scales = np.ones(len(weights)) if self.noise.correlation else np.sqrt(weights)
+        centre_complete(as_block(response), self.shift, scales, centred, summary)
+        if self.noise.correlation:
             centred = self.noise.whiten(centred)
             summary[2] = np.vecdot(centred, centred)
         return centred, summary

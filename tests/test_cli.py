@@ -363,6 +363,16 @@ def test_run_outlives_a_table_too_large_for_excel(monkeypatch, capsys):
     assert {path.name for path in Path("out").glob("*.*")} == {"report.html", "normalised.tsv"}
 
 
+def test_run_keeps_earlier_output_if_the_workbook_fails(monkeypatch, capsys):
+    assert run(f"run {MODEL} --compare time -o out") == 0
+    before = {path: path.read_bytes() for path in Path("out").rglob("*.*")}
+    Path("full_disk.py").write_text("raise OSError(28, 'No space left on device')")
+    monkeypatch.setattr("modstat.results.worksheets.__file__", "full_disk.py")
+    assert run(f"run {MODEL} --compare time --threshold 1 -o out") == 1
+    assert "Cannot write results.xlsx: OSError: [Errno 28] No space" in capsys.readouterr().err
+    assert {path: path.read_bytes() for path in Path("out").rglob("*.*")} == before
+
+
 @pytest.mark.parametrize(
     ("line", "remedy"),
     [

@@ -14,6 +14,7 @@ import modstat as ms
 from modstat.cli.options import ASKING, LOGGING, METHODS, READING, flag, given
 from modstat.errors import listing
 from modstat.io.file import File
+from modstat.reporting.page import write_report
 from modstat.results.write import (
     check_writable,
     write_delimited,
@@ -157,7 +158,7 @@ def analyse(args: Namespace) -> None:
         write_delimited(_stacked(results), sys.stdout.buffer, "\t")
         sys.stdout.flush()
     elif ending == ".html":
-        ms.report(results, output, command=args.typed)
+        write_report(results, output, command=args.typed)
     elif ending == ".xlsx":
         write_workbook(chain.from_iterable(result.sheets() for result in results), output)
     else:

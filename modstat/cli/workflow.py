@@ -22,6 +22,7 @@ from modstat.design.design import build_design
 from modstat.errors import check_proportion, warn
 from modstat.genesets.members import as_mapping, naming_column
 from modstat.plot.arguments import values_behind
+from modstat.reporting.page import write_report
 from modstat.results.write import TooLargeForExcel, check_writable, write_table, writing_workbook
 
 _LONGEST_NAME = 80
@@ -265,7 +266,7 @@ def _write_files(
             cause = str(error).partition(" Write .csv")[0]
             warn(f"This run wrote no results.xlsx, but tables/ has everything. {cause}")
         page, shown = folder / "report.html", given(args, ["names", "fdr", "title"])
-        ms.report(results, page, sets or None, steps=steps, command=args.typed, **shown)
+        write_report(results, page, sets or None, steps=steps, command=args.typed, **shown)
         for name in ("tables", "figures"):
             (folder / name).mkdir()
         for name, table in tables:

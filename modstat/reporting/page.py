@@ -26,6 +26,7 @@ from modstat.reporting.study import Study, quality, studies_of, texts
 from modstat.results.result import Result
 from modstat.results.write import check_writable, replacing
 
+TITLE = "Differential expression"
 MAX_COMPARISONS = 200
 # For each comparison, the strongest.
 MAX_SETS = 1_000
@@ -216,9 +217,7 @@ def report(
     *,
     names: str | None = None,
     fdr: float = 0.05,
-    title: str = "Differential expression",
-    steps: Sequence[str] = (),
-    command: str | None = None,
+    title: str = TITLE,
 ) -> None:
     """Write one HTML file that shows the results, and needs no network, server or Python.
 
@@ -240,15 +239,26 @@ def report(
         Genes with an adjusted p-value up to this are hits.
     title
         The page's heading.
-    steps
-        Sentences on what was done to the data, to start the methods with.
-    command
-        What repeats the analysis. By default it is the modstat calls that led to the results.
 
     Examples
     --------
     >>> ms.report(ms.moderated_t(ms.datasets.golub(), "group"), "report.html")
     """
+    write_report(results, path, sets, names=names, fdr=fdr, title=title)
+
+
+def write_report(
+    results: Result | Iterable[Result],
+    path: str | PathLike[str],
+    sets: GeneSets | Result | Sequence[Result] | None = None,
+    *,
+    names: str | None = None,
+    fdr: float = 0.05,
+    title: str = TITLE,
+    steps: Sequence[str] = (),
+    command: str | None = None,
+) -> None:
+    """`report`, with the command line's own sentences for the methods, and its `command`."""
     asked = as_results(results)
     given = [own for result in asked for own in _by_cell_type(result)]
     check_proportion("fdr", fdr)
@@ -283,9 +293,7 @@ def report(
         n_samples=max(result.n_samples for result in given),
         row_name=given[0].row_name,
         left_out=list(dict.fromkeys(left_out)),
-        paragraphs=methods.paragraphs(
-            everything, [steps] if isinstance(steps, str) else steps, fdr
-        ),
+        paragraphs=methods.paragraphs(everything, steps, fdr),
         references=methods.references(everything),
         command=command or methods.script(everything),
         versions=methods.versions(),

@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 from scipy import linalg, stats
 
 import modstat as ms
+from benchmarks import cohorts
 from benchmarks.simulations.hidden import study
 from modstat.numerics.factor_analysis import held_out_excess, widest_null
 
@@ -130,6 +131,16 @@ def test_a_split_that_chance_made_wide_keeps_its_error_rate():
     result = ms.voom(counts[:, samples], "~ group", samples=sheet, hidden="auto").compare("group")
     assert (result.table["p_value"] < 0.05).mean() < 0.06
     assert "raises the variances" in " ".join(result.notes)
+
+
+def test_a_third_of_a_real_cohorts_genes_halved_are_not_taken_for_a_factor():
+    cohort = next(cohorts.cohorts())
+    split = cohorts.draw(cohort._replace(values=cohort.values[:4000]), "10v10-third", 0, True)
+    plain, adjusted = (
+        ms.adjust(cohorts.ON_COUNTS[method](split)) <= 0.05 for method in ("voom", "voom-hidden")
+    )
+    assert adjusted[split.changed].sum() > 0.95 * plain[split.changed].sum() > 1000
+    assert (~split.changed)[adjusted].mean() < 0.07
 
 
 def test_effects_in_most_genes_are_not_taken_for_a_wide_null(rng):

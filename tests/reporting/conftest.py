@@ -6,6 +6,7 @@ import pandas as pd
 import pytest
 
 import modstat as ms
+from modstat.reporting.page import write_report
 
 
 @pytest.fixture(scope="session")
@@ -27,7 +28,7 @@ def open_report(browser, tmp_path):
 
     def write_and_open(results, *sets, width=1400, **options):
         path = tmp_path / "report.html"
-        ms.report(results, path, *sets, **options)
+        write_report(results, path, *sets, **options)
         page = context.new_page()
         page.set_viewport_size({"width": width, "height": 1000})
         page.on("pageerror", problems.append)

@@ -21,7 +21,7 @@ def warn(message: str) -> None:
     """Issue a `ModstatWarning` that points at the user's line."""
     frame: FrameType | None = sys._getframe()
     depth = 1
-    while frame and frame.f_globals.get("__name__", "").startswith("modstat."):
+    while frame and frame.f_globals.get("__name__", "").startswith(("modstat.", "contextlib")):
         frame, depth = frame.f_back, depth + 1
     warnings.warn(message, ModstatWarning, stacklevel=depth)
 

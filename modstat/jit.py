@@ -30,8 +30,8 @@ class _OptionalCache(FunctionCache):
 @contextmanager
 def without_collection() -> Iterator[None]:
     """For work that makes millions of lasting objects, which the collector would search in vain."""
-    was_on = gc.isenabled()
-    gc.disable()
+    if was_on := gc.isenabled():
+        gc.disable()
     try:
         yield
     finally:

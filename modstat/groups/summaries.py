@@ -6,6 +6,7 @@ They come from a dense block or from a sparse matrix's entries, and a test canno
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import accumulate
 from typing import NamedTuple
 
 import numpy as np
@@ -61,12 +62,14 @@ class Layout:
         return np.concatenate(self.members).astype(np.uint64), bounds
 
 
-def _sum_others(values: Floats) -> Floats:
-    """For each group, the sum over all others, without a subtraction that would lose digits."""
-    sums = np.zeros_like(values)
-    np.cumsum(values[:-1], axis=0, out=sums[1:])
-    sums[:-1] += np.cumsum(values[:0:-1], axis=0)[::-1]
-    return sums
+def _merged(one: Floats, other: Floats) -> Floats:
+    """Two sets' rows of counts, means and squares, with no subtraction that would lose digits.
+
+    Chan, Golub and LeVeque (1983), The American Statistician 37:242.
+    """
+    counts, gap = one[0] + other[0], other[1] - one[1]
+    share = other[0] / np.maximum(counts, 1)
+    return np.array([counts, one[1] + gap * share, one[2] + other[2] + gap * gap * share * one[0]])
 
 
 @dataclass(frozen=True)
@@ -122,17 +125,16 @@ class Moments:
 
     def against_rest(self) -> Iterator["Moments"]:
         """For each group, the moments of two: all others together, and the group."""
-        present = self.counts > 0
-        offsets = np.where(present, self.offsets, 0)
-        counts, sums = _sum_others(self.counts), _sum_others(self.counts * offsets)
-        raw_squares = _sum_others(self.counts * np.square(offsets))
-        between = raw_squares - np.square(sums) / counts
-        between[between < _CANCELLED * raw_squares] = 0
-        squares = _sum_others(np.where(present, self.squares, 0)) + between
-        pairs = (counts, self.counts), (sums / counts, self.offsets), (squares, self.squares)
-        for group in range(len(counts)):
-            both_counts, *both = (np.array([rest[group], own[group]]) for rest, own in pairs)
-            yield Moments.pooling(both_counts, self.origin, *both)
+        groups = np.stack([self.counts, self.offsets, self.squares], axis=1)
+        filled, before = np.nan_to_num(groups), np.zeros(groups.shape[1:])
+        after = list(accumulate(filled[:0:-1], _merged, initial=before))
+        for own, added in zip(groups, filled, strict=True):
+            counts, offsets, squares = rest = _merged(before, after.pop())
+            squares[is_rounding_noise(squares / counts, self.origin + offsets)] = 0
+            offsets[counts == 0] = np.nan
+            counts, offsets, squares = np.stack([rest, own], axis=1)
+            yield Moments.pooling(counts, self.origin, offsets, squares)
+            before = _merged(before, added)
 
     @property
     def mean(self) -> Floats:

@@ -9,18 +9,18 @@ from modstat.jit import kernel
 
 
 def ascending_order(values: Floats) -> tuple[Floats, Ints]:
-    """A vector without NaN in ascending order, and the positions that its values came from.
+    """A vector in ascending order, with any NaN last, and the positions that it came from.
 
     It is `sorted_with_order` for one long row, with no kernel to compile.
     """
     mask = (1 << len(values).bit_length()) - 1
-    order = np.clip(values, -LAST, LAST, dtype=np.float64).view(np.int64)
+    order = np.fmax(np.fmin(values, LAST, dtype=np.float64), -LAST).view(np.int64)
     order &= ~mask
     order |= np.arange(len(values))
     order.view(np.float64).sort()
     order &= mask
     ascending = values.take(order)
-    if (ascending[1:] < ascending[:-1]).any():
+    if not (ascending[1:] >= ascending[:-1]).all():
         mended = np.argsort(ascending, kind="stable")
         return ascending[mended], order[mended]
     return ascending, order

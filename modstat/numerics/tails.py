@@ -48,7 +48,7 @@ def _summed_f_tail(f: Floats, df1: int, df2: Floats | float) -> Floats:
 
     With a = df₂/2, the tail is Iₓ(a, df₁/2), and each step in b adds xᵃ(1 − x)ᵇ/(b B(a, b)).
     """
-    a, start, odds = df2 / 2, df1 % 2 / 2, f * (df1 / df2)
+    a, start, odds = df2 / 2, df1 % 2 / 2, f * np.divide(df1, df2, dtype=np.float64)
     rest, total = odds / (1 + odds), np.ones(np.shape(odds))
     for b in np.arange(df1 // 2 - 1, 0, -1) + start:
         total *= rest
@@ -67,7 +67,7 @@ def f_p_value(f: Floats, df1: Floats | float, df2: Floats | float) -> Floats:
         return both_tails(np.sqrt(np.maximum(f, 0)), df2)
     if not np.ndim(df1) and 1 < df1 <= _MOST_SUMMED_DF and df1 % 1 == 0:
         with np.errstate(all="ignore"):
-            p = _summed_f_tail(np.maximum(f, 0), int(df1), df2)
+            p = _summed_f_tail(np.maximum(f, 0, dtype=np.float64), int(df1), df2)
         if np.all((p < 1 + 1e-9) | np.isnan(f + df2)):
             return np.minimum(p, 1)
     p = special.fdtrc(df1, df2, np.maximum(f, 0))

@@ -13,7 +13,7 @@ from modstat.data.dataset import Dataset
 from modstat.data.intake import Prepared, as_dataset, in_kind
 from modstat.data.labels import Factor, gene_column, sample_factor
 from modstat.data.matrix import Matrix
-from modstat.data.runner import default_block_rows
+from modstat.data.runner import BLOCK_CELLS, default_block_rows
 from modstat.data.scale import check_logged, looks_logged
 from modstat.data.sources import as_source
 from modstat.data.sparse_genes import sparse_sums
@@ -194,8 +194,10 @@ def summarise(
         check_logged(dataset)
     groups, genes = _gene_groups(dataset, by)
     order, bounds = np.argsort(groups, kind="stable"), np.append(0, np.cumsum(np.bincount(groups)))
-    # A task's rows may lie anywhere in a stored matrix, so there it takes many.
-    rows = default_block_rows(dataset.shape[1]) * (1 if dataset.matrix.source.is_dense else 16)
+    rows = default_block_rows(dataset.shape[1])
+    if not dataset.matrix.source.is_dense:
+        # A task's rows may lie anywhere in a stored matrix, so it takes many.
+        rows = max(rows, 16 * BLOCK_CELLS // dataset.shape[1])
     cuts = np.unique(np.append(np.searchsorted(bounds, range(0, len(order), rows)), len(genes)))
     tasks = [bounds[first : stop + 1] for first, stop in pairwise(cuts)]
     parts: list[tuple[Floats, Ints]] = []

@@ -13,7 +13,7 @@ from contextlib import contextmanager
 from functools import partial
 from numbers import Real
 from pathlib import Path
-from tempfile import TemporaryDirectory, TemporaryFile
+from tempfile import TemporaryDirectory, TemporaryFile, gettempdir
 from typing import IO, Any, cast
 
 import numpy as np
@@ -265,7 +265,8 @@ def writing_workbook(sheets: Iterable[tuple[str, pd.DataFrame]], path: Path) -> 
         cells.seek(0)
         # -P keeps the modules beside the script from hiding others.
         command = [sys.executable, "-P", worksheets.__file__, str(path), scratch]
-        with subprocess.Popen(command, stdin=cells, stderr=subprocess.PIPE) as process:
+        paths = os.environ | {"PYTHONPATH": os.pathsep.join(map(str, sys.path))}
+        with subprocess.Popen(command, stdin=cells, stderr=subprocess.PIPE, env=paths) as process:
             try:
                 yield
                 _, complaint = process.communicate()
@@ -273,4 +274,6 @@ def writing_workbook(sheets: Iterable[tuple[str, pd.DataFrame]], path: Path) -> 
                 process.kill()
     if process.returncode:
         cause = complaint.decode(errors="replace").strip().rpartition("\n")[2] or "it was stopped"
-        raise ModstatError(f"Cannot write {path.name}: {cause}. Free some disk space or memory.")
+        raise ModstatError(
+            f"Cannot write {path.name}: {cause}. It needs room there and in {gettempdir()}."
+        )

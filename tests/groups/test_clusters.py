@@ -128,3 +128,13 @@ def test_ranks_by_stripes_of_any_genes_and_cells(seed, store):
         view = ms.Dataset(matrix).view(genes, chosen)
         found = ms.mann_whitney(view, clusters[chosen], 2, 1)
     pd.testing.assert_frame_equal(found.table.reset_index(drop=True), expected.table, rtol=1e-9)
+
+
+@pytest.mark.parametrize("far", range(3))
+@pytest.mark.parametrize("level", [0, 2e9])
+def test_the_rest_keeps_a_small_spread_far_from_the_group(rng, far, level):
+    values, clusters = 1e9 + 1e-3 * rng.normal(size=(2, 12)), np.arange(12) // 4
+    values[:, clusters == far] = level
+    expected = (values[:, clusters != far] - 1e9).std(axis=1, ddof=1) / np.sqrt(8)
+    found = ms.welch_t(values, clusters, reference="rest")[far].table["se"]
+    assert_allclose(found, expected, rtol=1e-3)

@@ -245,3 +245,19 @@ def test_summaries(study):
     assert "48h: 12, 24h: 11" in text
     assert f"Correlation within patient: {fit.correlation:.3f}" in text
     assert "<b>" not in ms.lm(study, pd.DataFrame({"<b>": np.ones(23)}))._repr_html_()
+
+
+@pytest.mark.parametrize("robust", [False, True])
+def test_genes_without_a_trend_covariate_have_no_test(rng, robust):
+    values, covariate = rng.normal(8, 1, (50, 8)), np.linspace(0, 1, 50)
+    values[0, 0] = covariate[3] = covariate[4] = np.nan
+    design = np.column_stack([np.ones(8), np.arange(8) % 2])
+    table = ms.lm(values, design, trend=covariate, robust=robust).contrast([0, 1]).table
+    assert np.flatnonzero(table["p_value"].isna()).tolist() == [3, 4]
+
+
+def test_a_joint_test_where_no_gene_has_residuals(rng):
+    values = rng.normal(8, 1, (20, 6))
+    values[::2, ::2] = values[1::2, 1::2] = np.nan
+    fit = ms.lm(values, "~ group", pd.DataFrame({"group": list("aabbcc")}), moderate=False)
+    assert set(fit.test("group").table["status"]) == {"too few values"}

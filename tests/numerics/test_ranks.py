@@ -1,7 +1,7 @@
 import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
-from numpy.testing import assert_allclose
+from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
 
 from modstat.numerics.ranks import ascending_order, average_ranks, quantiles
@@ -23,3 +23,10 @@ def test_a_vector_in_order_with_its_ranks(listed):
 def test_quantiles_equal_numpys(listed, level):
     for levels in (level, np.array([0, level, 1])):
         assert_allclose(quantiles(np.array(listed), levels), np.quantile(listed, levels), atol=1e-8)
+
+
+@given(st.lists(CLOSE | st.just(np.nan), min_size=1))
+def test_gaps_go_last_and_keep_their_positions(listed):
+    ascending, order = ascending_order(np.array(listed, dtype=np.float64))
+    assert_array_equal(ascending, np.sort(listed))
+    assert sorted(order) == list(range(len(listed)))

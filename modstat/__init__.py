@@ -48,7 +48,7 @@ from modstat.reporting.page import report
 from modstat.results.adjust import adjust
 from modstat.results.result import Result
 
-__version__ = "0.1.0"
+__version__ = "0.2.0.dev0"
 
 __all__ = [
     "PCA",

@@ -69,14 +69,22 @@ class CellTypeResult(Result):
         """`Result.shrink` of each cell type's own result."""
         if not self.results:
             return super().shrink(threshold, empirical_null=empirical_null)
-        results = {
-            cell_type: own.shrink(threshold, empirical_null=empirical_null)
-            for cell_type, own in self.results.items()
-        }
+        results = {}
+        for cell_type, own in self.results.items():
+            try:
+                results[cell_type] = own.shrink(threshold, empirical_null=empirical_null)
+            except ModstatError as error:
+                raise ModstatError(
+                    f"In {cell_type!r}: {error} To skip the cell types that cannot be shrunk, call "
+                    "shrink in the function that test_each runs."
+                ) from error
         parts = _stacked(results, self.positions, self.skipped, len(self.genes))
         kept = tuple(part for _, part in parts if part.name in self.comparisons)
         notes = (f"{cell_type}: {own.notes[-1]}" for cell_type, own in results.items())
         return replace(self, parts=kept, results=results, notes=(*self.notes, *notes))
+
+    def on_off(self) -> pd.DataFrame:
+        raise ModstatError("Ask each cell type by itself, as result[cell_type].on_off().")
 
     def decide(
         self,
@@ -162,6 +170,20 @@ def _stacked(
     ]
 
 
+def _added(
+    results: Mapping[Hashable, Result], positions: Mapping[Hashable, Ints], n_genes: int
+) -> dict[str, pd.Series]:
+    """The columns that the analysis assigned, by row of the stacked table."""
+    pieces: dict[str, list[pd.Series]] = {}
+    first = 0
+    for kind, result in results.items():
+        starts = n_genes * np.arange(first, first := first + len(result.parts))
+        for name, cells in result.added.items():
+            rows = np.add.outer(starts, positions[kind]).ravel()
+            pieces.setdefault(name, []).append(cells.set_axis(rows))
+    return {name: pd.concat(own) for name, own in pieces.items()}
+
+
 def stack_cell_types(
     cell_types: Iterable[Hashable],
     data_of: Callable[[Hashable], Dataset],
@@ -179,6 +201,7 @@ def stack_cell_types(
         raise ModstatError(f"No cell type could be analysed. For {cell_type!r}: {reason}")
     *_, result = results.values()
     parts = _stacked(results, positions, skipped, len(genes))
+    added, rows = _added(results, positions, len(genes)), pd.RangeIndex(len(parts) * len(genes))
     return CellTypeResult(
         method=result.method,
         parts=tuple(part for _, part in parts),
@@ -186,6 +209,7 @@ def stack_cell_types(
         n_samples=sum(own.n_samples for own in results.values()),
         # What holds for every cell type.
         notes=tuple(n for n in result.notes if all(n in own.notes for own in results.values())),
+        added={name: cells.reindex(rows) for name, cells in added.items()},
         results=results,
         skipped=skipped,
         cell_type_of={part.name: cell_type for cell_type, part in parts},

@@ -23,6 +23,7 @@ from modstat.errors import check_proportion, warn
 from modstat.genesets.members import as_mapping, naming_column
 from modstat.plot.arguments import values_behind
 from modstat.reporting.page import write_report
+from modstat.reporting.study import symbol_column
 from modstat.results.write import TooLargeForExcel, check_writable, write_table, writing_workbook
 
 _LONGEST_NAME = 80
@@ -70,8 +71,8 @@ def _kind_of_values(data: ms.Dataset, tally: Ints) -> tuple[str, str]:
         raise _ask("are whole numbers, but none is small", "counts", "intensities")
     if fractions and not missing and (below_one or (zero and small)):
         raise _ask(
-            "have fractions and come near zero, as estimated counts do, but also TPM and FPKM "
-            "(for those, give intensities with --pseudocount 1)",
+            "have fractions and come near zero, as estimated counts do, but also array "
+            "intensities, TPM and FPKM (for those, give intensities with --pseudocount 1)",
             "counts",
             "intensities",
         )
@@ -201,7 +202,8 @@ def _figures(
         if result.parts[0].effect is None:
             yield f"p_values_{name}", partial(ms.plot.p_histogram, result)
             continue
-        yield f"volcano_{name}", partial(ms.plot.volcano, result, **given(args, ["names", "fdr"]))
+        shown = {"names": symbol_column(result.genes), **given(args, ["names", "fdr"])}
+        yield f"volcano_{name}", partial(ms.plot.volcano, result, **shown)
         yield (
             f"mean_difference_{name}",
             partial(ms.plot.mean_difference, result, **given(args, ["fdr"])),

@@ -31,6 +31,7 @@ from modstat.kernels.negative_binomial import size_derivatives
 from modstat.models.observations import Observations
 from modstat.models.solver import Solver
 from modstat.numerics.lowess import adaptive_span, lowess
+from modstat.numerics.priors.shape import evenly_ranked
 
 _MAX_ROUNDS = 2000
 _LARGEST_STEP = 1.5
@@ -196,11 +197,10 @@ def _add_inflation(
 
 def _representatives(abundance: Floats, eligible: Ints, solver: Solver) -> Ints:
     """Enough genes to fix the trend, evenly spread over the ranks of abundance."""
-    ranked = eligible[np.argsort(abundance[eligible])]
     room = MOST_CELLS // max(len(solver.q), solver.rank**2 // 20)
     wanted = np.clip(_ENOUGH_CELLS // len(solver.q), _ENOUGH_GENES, _MOST_GENES)
-    count = min(len(ranked), wanted, max(_FEWEST_GENES, room))
-    return np.sort(ranked[((np.arange(count) + 0.5) * len(ranked) / count).astype(int)])
+    count = min(wanted, max(_FEWEST_GENES, room))
+    return np.sort(eligible[evenly_ranked(abundance[eligible], count)])
 
 
 def _adjusted_score(solver: Solver, eta: Floats, cells: Cells) -> tuple[Floats, Floats]:

@@ -52,11 +52,14 @@ def set_correlations(directions: Floats, sets: Members) -> Floats:
 
 def _two_group_fit(result: Result) -> tuple[Fit, Hypothesis]:
     """`moderated_t` as the linear model that it is."""
-    if result.prior is None or result.data is None or result.groups is None:
+    # Other kinds of result with a prior, such as usage's, have a design that two groups are not.
+    is_moderated_t = type(result) is Result and result.prior is not None
+    if not is_moderated_t or result.data is None or result.groups is None:
+        given = "an unpickled result" if is_moderated_t else repr(result.method)
         raise ModstatError(
             "This test needs the residuals of ms.moderated_t, ms.lm, ms.voom or ms.glm, which "
-            f"{'an unpickled result' if result.prior else result.method} does not have. Run one of "
-            'those, or use ms.over_representation or ms.gsea(result.table["statistic"], sets).'
+            f"{given} does not have. Run one of those, or use ms.over_representation or "
+            'ms.gsea(result.table["statistic"], sets).'
         )
     codes = result.groups.codes
     compared = np.flatnonzero(codes >= 0)
@@ -79,8 +82,7 @@ def gene_model(tested: Tested) -> GeneModel:
     if isinstance(result, ModelResult):
         fit, hypothesis = result.fit, result.hypotheses[part.name]
         if part.is_shrunken or not result.options.is_plain:
-            plain = result.options._replace(threshold=0.0, alternative="two-sided")
-            (part,) = fit.answer([hypothesis], plain).parts
+            (part,) = result.plain().parts
     else:
         fit, hypothesis = _two_group_fit(result)
     if part.effect is None:

@@ -330,6 +330,7 @@ def differential_usage(
         notes=result.fit.notes + notes,
         data=tests.data,
         groups=tests.groups,
+        directions=tests.directions,
         gene_result=Result(
             method="Differential usage by gene, Simes",
             parts=tuple(by_gene),

@@ -411,6 +411,14 @@ class ModelResult(Result):
     def groups_of(self, position: int) -> Factor | None:
         return self.hypotheses[self.comparisons[position]].groups
 
+    def plain(self) -> "ModelResult":
+        """The same comparisons, asked again without a threshold or a side."""
+        options = self.options._replace(threshold=0.0, alternative="two-sided")
+        return self.fit.answer([self.hypotheses[name] for name in self.comparisons], options)
+
+    def _against_zero(self) -> Sequence[Comparison]:
+        return self.parts if self.options.is_plain else self.plain().parts
+
     def _passes_in_stages(self, method: str, level: float, adjust: str) -> Floats:
         if not self.options.is_plain:
             raise ModstatError(

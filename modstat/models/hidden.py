@@ -391,16 +391,18 @@ def with_hidden_factors(
             raise ModstatError('controls= places the hidden factors. Add hidden="auto".')
         return design, ()
     is_count = isinstance(count, Integral) and not isinstance(count, bool)
-    if count != "auto" and not (is_count and 0 <= int(count) <= MAX_FACTORS):
+    is_auto = isinstance(count, str) and count == "auto"
+    if not is_auto and not (is_count and 0 <= int(count) <= MAX_FACTORS):
+        given = repr(count) if np.isscalar(count) else f"this {type(count).__name__}"
         raise ModstatError(
-            f'The number of hidden factors is "auto" or 0 to {MAX_FACTORS}, not {count!r}.'
+            f'The number of hidden factors is "auto" or 0 to {MAX_FACTORS}, not {given}.'
         )
     if count == 0:
         return design, ()
     chosen = None
     if controls is not None:
         chosen = np.isin(np.arange(cells.data.shape[0]), cells.data.gene_positions(controls))
-    found, responses = _find(cells, design, None if count == "auto" else int(count), chosen)
+    found, responses = _find(cells, design, None if is_auto else int(count), chosen)
     k = len(found.hidden.names) if found.hidden else 0
     left_out = (
         "A factor that all but separates the groups, and leaves most genes alone, was taken for "

@@ -289,7 +289,6 @@ def _scores_and_sheet(source: object, samples: Sheet | None) -> tuple[pd.DataFra
         raise ModstatError("Pass what ms.pca or ms.hidden_factors returned, or a fit with hidden=.")
     if scores.empty:
         raise ModstatError("There is no hidden factor to show. Plot ms.pca(data) instead.")
-    scores = scores.iloc[:, :_MOST_AXES]
     return scores, as_dataset(Dataset(scores.T, sheet), samples).samples
 
 
@@ -337,6 +336,7 @@ def associations(
     'Principal component (share of variance)'
     """
     scores, sheet = _scores_and_sheet(source, samples)
+    n_axes, scores = scores.shape[1], scores.iloc[:, :_MOST_AXES]
     values = scores.to_numpy(np.float64)
     rows = [row for _, column in sheet.items() if (row := _explained(column, values))]
     if not rows:
@@ -348,6 +348,7 @@ def associations(
     if isinstance(source, PCA):
         names = [f"{name}\n{source.variance_explained[name]:.0%}" for name in names]
         title = "Principal component (share of variance)"
+    title += f": the first {len(names)} of {n_axes}" if n_axes > len(names) else ""
     ax = style.labelled_axes(ax, title, "")
     image = ax.imshow(np.array(shares), "Blues", aspect="auto", vmin=0, vmax=1)
     ax.set_box_aspect(min(len(labels) / len(names), 1))

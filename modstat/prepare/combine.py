@@ -146,22 +146,22 @@ def _polished(data: Dataset, order: Ints, bounds: Ints) -> tuple[Floats, Ints]:
 @overload
 def summarise(
     data: Unlabelled,
-    by: Labels | None = None,
+    by: Labels,
     *,
     check_scale: bool = True,
     layer: str | None = None,
 ) -> Floats: ...
 @overload
 def summarise(
-    data: Pandas, by: Labels | None = None, *, check_scale: bool = True, layer: str | None = None
+    data: Pandas, by: Labels, *, check_scale: bool = True, layer: str | None = None
 ) -> Pandas: ...
 @overload
 def summarise(
-    data: Data, by: Labels | None = None, *, check_scale: bool = True, layer: str | None = None
+    data: Data, by: Labels, *, check_scale: bool = True, layer: str | None = None
 ) -> Dataset: ...
 @recorded("data")
 def summarise(
-    data: Data, by: Labels | None = None, *, check_scale: bool = True, layer: str | None = None
+    data: Data, by: Labels, *, check_scale: bool = True, layer: str | None = None
 ) -> Prepared:
     """Summarise peptides to proteins, or probes to genes, by Tukey's median polish.
 
@@ -175,7 +175,7 @@ def summarise(
         Logged values, peptides × samples. The result is of the same kind; an AnnData gives a
         Dataset. A Dataset gains the column ``n_peptides``, whose log suits ``trend=`` in `lm`.
     by
-        Each row's protein, as in `average_duplicates`.
+        Each row's protein: a column of the gene annotation, a Series by id, or a sequence.
     check_scale
         Refuse values that are plainly unlogged.
 

@@ -20,7 +20,7 @@ from modstat.data.intake import Prepared, as_dataset, in_kind
 from modstat.data.matrix import as_block
 from modstat.data.scale import check_logged
 from modstat.data.types import Data, Pandas, Selector, Unlabelled
-from modstat.errors import ModstatError, check_count, check_flags, listing
+from modstat.errors import ModstatError, check_flags, listing
 from modstat.history import recorded
 from modstat.kernels.prepare import add_quantiles, assign_quantiles
 from modstat.numerics.lowess import lowess
@@ -30,6 +30,8 @@ from modstat.prepare.counts import MIN_GENES
 # With a smaller share of complete genes, the best observed stand in.
 _SHARED = 0.1
 _FEWEST_IN_SPAN = 10
+# As in limma.
+_LOESS_CYCLES = 3
 # Chance moves none of several hundred samples' medians by this many standard errors.
 _DRAGGED = 4
 _CONCENTRATION_STEPS = 20
@@ -298,7 +300,6 @@ def loess_normalise(
     data: Unlabelled,
     *,
     span: float = 0.7,
-    iterations: int = 3,
     check_scale: bool = True,
     layer: str | None = None,
 ) -> Floats: ...
@@ -307,7 +308,6 @@ def loess_normalise(
     data: Pandas,
     *,
     span: float = 0.7,
-    iterations: int = 3,
     check_scale: bool = True,
     layer: str | None = None,
 ) -> Pandas: ...
@@ -316,7 +316,6 @@ def loess_normalise(
     data: Data,
     *,
     span: float = 0.7,
-    iterations: int = 3,
     check_scale: bool = True,
     layer: str | None = None,
 ) -> Dataset: ...
@@ -325,7 +324,6 @@ def loess_normalise(
     data: Data,
     *,
     span: float = 0.7,
-    iterations: int = 3,
     check_scale: bool = True,
     layer: str | None = None,
 ) -> Prepared:
@@ -353,7 +351,6 @@ def loess_normalise(
     >>> ms.loess_normalise(ms.datasets.golub()).shape
     (3051, 38)
     """
-    check_count("iterations", iterations)
     if not isinstance(span, Real) or not 0 < span <= 1:
         raise ModstatError(f"span={span!r} must be above 0 and at most 1.")
     normalised = dataset = as_dataset(data, layer=layer)
@@ -364,7 +361,7 @@ def loess_normalise(
         )
     if check_scale:
         check_logged(dataset)
-    for _ in range(iterations):
+    for _ in range(_LOESS_CYCLES):
         means = map_blocks(_gene_means, normalised)
         flatten = partial(_without_trends, means=means, order=np.argsort(means), span=span)
         normalised = transform_samples(flatten, normalised)

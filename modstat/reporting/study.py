@@ -44,6 +44,13 @@ def texts(cells: pd.Series | pd.Index) -> list[str]:
     return text.mask(cells.isna(), "").tolist()
 
 
+def symbol_column(genes: pd.DataFrame) -> str | None:
+    """The column of the annotation that is plainly the genes' symbols."""
+    plain = genes.columns.astype(str).str.lower().str.replace(r"\W|_", "", regex=True)
+    found = (genes.columns[plain == name] for name in _NAME_COLUMNS)
+    return next((columns[0] for columns in found if len(columns) == 1), None)
+
+
 def evenly(count: int, most: int) -> Ints:
     """At most `most` evenly spaced positions among `count`."""
     return np.linspace(0, count - 1, min(count, most)).round().astype(np.intp)
@@ -75,11 +82,7 @@ class Study:
     @cached_property
     def name_column(self) -> str | None:
         """The one asked for, or else one that is plainly the genes' symbols."""
-        if self.names in self.genes.columns:
-            return self.names
-        plain = self.genes.columns.astype(str).str.lower().str.replace(r"\W|_", "", regex=True)
-        found = (self.genes.columns[plain == name] for name in _NAME_COLUMNS)
-        return next((columns[0] for columns in found if len(columns) == 1), None)
+        return self.names if self.names in self.genes.columns else symbol_column(self.genes)
 
     @cached_property
     def groups(self) -> Factor | None:

@@ -278,8 +278,8 @@ class Result:
         if empirical_null and self.directions and self.variances is not None:
             residuals = ResidualDirections(self.directions, self.variances > 0, self.n_samples)
         found = [
-            shrunken(part, threshold, self.residual_df, self.prior is not None, residuals)
-            for part in self.parts
+            shrunken(part, plain, threshold, self.residual_df, self.prior is not None, residuals)
+            for part, plain in zip(self.parts, self._against_zero(), strict=True)
         ]
         parts, ratios = zip(*found, strict=True)
         beyond = f" beyond ±{threshold:g}" if threshold else ""
@@ -292,6 +292,10 @@ class Result:
                 f"{', '.join(f'{ratio - 1:.1%}' for ratio in ratios)} (empirical null)."
             )
         return replace(self, parts=parts, notes=(*self.notes, note))
+
+    def _against_zero(self) -> Sequence[Comparison]:
+        """The tests that say most about each effect: two-sided, and without a threshold."""
+        return self.parts
 
     def strongest(self, n: int | None, fdr: float | None = None) -> Ints:
         """The positions in `table` of the rows of `top`."""
@@ -455,6 +459,8 @@ class Result:
             "statistic": kinds.pop() if kinds in ({"t"}, {"F"}) else "statistic",
             "p_value": "P.Value",
             "adj_p_value": "adj.P.Val",
+            "lfsr": "lfsr",
+            "s_value": "s_value",
         }
         frame = table[[name for name in names if name in table]].rename(columns=names)
         if all(part.log_odds for part in self.parts):

@@ -151,6 +151,7 @@ def _null_variance(
 
 def shrunken(
     part: Comparison,
+    plain: Comparison,
     threshold: float,
     df: Floats | float | None,
     is_moderated: bool,
@@ -158,7 +159,8 @@ def shrunken(
 ) -> tuple[Comparison, float]:
     """`part` with the posterior's effect, se and interval. `df` serves if it has none.
 
-    With it comes the ratio by which the standard errors were widened first.
+    `plain` is the same comparison against 0, whose p-values may know more than effect/se does.
+    With the result comes the ratio by which the standard errors were widened first.
     """
     if (
         isinstance(threshold, bool)
@@ -176,7 +178,7 @@ def shrunken(
     if not part.status.ok.any():
         return _with_posterior(part, np.full((4, len(part.mean)), np.nan)), 1.0
     with np.errstate(all="ignore"):
-        estimates = _estimates(part, df, is_moderated)
+        estimates = _estimates(plain, df, is_moderated)
     effect, se, df = estimates
     genes = np.flatnonzero(np.isfinite(effect + se) & (se > 0) & (df > 0))
     if len(genes) < MIN_GENES:

@@ -155,3 +155,15 @@ def test_shrinking_reaches_each_cell_types_own_result(rng):
     assert shrunken["T"].table["effect"].equals(expected)
     for stack in (shrunken["T: yes - no"], result["T: yes - no"].shrink()):
         assert stack.table["effect"].dropna().tolist() == expected.tolist()
+
+
+def test_columns_that_the_analysis_assigns_are_stacked(cells):
+    def with_size(data):
+        result = analyse(data)
+        return result.assign(size=result.table["effect"].abs())
+
+    result = ms.pseudobulk(cells, "donor", "type").test_each(with_size)
+    assert result.skipped
+    assert result.table["size"].equals(result.table["effect"].abs())
+    with pytest.raises(ms.ModstatError, match=r"In 'B': .* needs 100 .* test_each"):
+        result.shrink()

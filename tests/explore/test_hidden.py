@@ -259,6 +259,7 @@ def test_every_question_allows_for_the_estimation():
         ((500, 12), {"controls": range(50)}, "Add hidden="),
         ((500, 12), {"hidden": True}, '"auto" or 0 to 50'),
         ((500, 12), {"hidden": "all"}, '"auto" or 0 to 50'),
+        ((500, 12), {"hidden": np.ones((12, 2))}, "0 to 50, not this ndarray"),
         ((2, 5002), {"hidden": 1}, "at most 5,000 samples"),
     ],
 )

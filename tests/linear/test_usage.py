@@ -138,3 +138,14 @@ def test_random_splits_of_real_counts_grouped_into_genes():
     below, any_call = np.mean(rates, axis=0)
     assert 0.02 < below < 0.065
     assert any_call <= 4 / 30
+
+
+@pytest.mark.parametrize("test", [ms.camera, ms.fry, ms.gsea])
+def test_set_tests_do_not_take_usage_for_two_plain_groups(test):
+    with pytest.raises(ms.ModstatError, match=r"Differential usage.*over_representation"):
+        test(usage_of(exons()), {"first": range(30)})
+
+
+def test_shrinking_allows_for_a_factor_that_features_share(rng):
+    values = exons() + np.outer(rng.normal(0, 0.5, 200), [0, 1, -1, 1, 2.5, 0])
+    assert "empirical null" in usage_of(values).shrink().notes[-1]

@@ -177,12 +177,14 @@ def test_a_pickle_is_not_silently_shrunk_otherwise():
     pd.testing.assert_frame_equal(*tables)
 
 
-def test_a_group_of_zeros_keeps_the_evidence_of_its_test(rng):
+@pytest.mark.parametrize("question", [{}, {"threshold": 1}, {"alternative": "less"}])
+def test_a_group_of_zeros_keeps_the_evidence_of_its_test(rng, question):
     means = np.exp(rng.uniform(2, 7, (2000, 1))) * np.ones(6)
     means[:200, 3:] *= np.exp(rng.standard_normal((200, 1)))
     counts = rng.negative_binomial(20, 20 / (20 + means))
     counts[:3] = [[0, 0, 0, 1, 0, 1], [0, 0, 0, 25, 18, 21], [0, 0, 0, 900, 1100, 1000]]
-    result = ms.glm(counts, "~ group", samples=pd.DataFrame({"group": GROUPS})).compare("group")
+    fit = ms.glm(counts, "~ group", samples=pd.DataFrame({"group": GROUPS}))
+    result = fit.compare("group", **question)
     weak, clear, strong = result.shrink().table[:3].itertuples()
     assert abs(weak.effect) < 0.5
     assert weak.lfsr > 0.5
@@ -218,7 +220,7 @@ def test_a_count_test_against_a_threshold_is_not_taken_for_one_against_zero(rng)
     counts = rng.negative_binomial(50, 50 / (50 + means))
     fit = ms.glm(counts, "~ group", samples=pd.DataFrame({"group": GROUPS}))
     plain, other = (fit.compare("group", threshold=t).shrink().table["effect"] for t in (0, 1))
-    assert np.abs(plain - other).mean() < 0.03
+    assert plain.equals(other)
 
 
 def test_each_comparison_has_its_own_prior(rng):

@@ -19,13 +19,19 @@ def any_reaches(values: Floats, limit: float) -> bool:
 def gather_columns(stored: np.ndarray, columns: Ints, rows: Ints, out: Floats) -> None:
     """Fill `out` from `stored`, which has a line per column.
 
-    Eight columns at a time fill whole cache lines; NumPy would read all columns at once.
+    Eight columns at a time fill whole cache lines; NumPy would read all columns at once. All eight
+    are read before any is written, since the compiler must fear that the arrays overlap.
     """
     n_columns = len(columns)
     for first in range(0, n_columns - 7, 8):
-        for place in range(len(rows)):
+        a, b = stored[columns[first]], stored[columns[first + 1]]
+        c, d = stored[columns[first + 2]], stored[columns[first + 3]]
+        e, f = stored[columns[first + 4]], stored[columns[first + 5]]
+        g, h = stored[columns[first + 6]], stored[columns[first + 7]]
+        for place, row in enumerate(rows):
+            values = a[row], b[row], c[row], d[row], e[row], f[row], g[row], h[row]
             for step in range(8):
-                out[place, first + step] = stored[columns[first + step], rows[place]]
+                out[place, np.uint64(first + step)] = values[step]
     for column in range(n_columns - n_columns % 8, n_columns):
         for place in range(len(rows)):
             out[place, column] = stored[columns[column], rows[place]]

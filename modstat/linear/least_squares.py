@@ -19,7 +19,7 @@ from modstat.models.solver import Cholesky, packed_places
 
 # Past 64 MB of factors, a question reads the data again.
 MAX_KEPT_CELLS = 1 << 23
-_LEAST_BLOCK_CELLS = 50_000
+_LEAST_BLOCK_CELLS = 100_000
 
 CovarianceFactor: TypeAlias = Cholesky | SharedProjection
 

@@ -224,18 +224,14 @@ def read_entries(
         else:
             places = samples, by_sample[stripe : stripe + 2]
         _deal(matrix.data, matrix.indices, *places, is_by_gene, groups, cursors, values, labels)
-        firsts = np.cumsum(lengths[:-1], dtype=np.intp)
-        flat = np.split(values, starts[firsts]), np.split(labels, starts[firsts])
-        widths = np.split(cursors[lines] - starts, firsts)
-        return [
-            (
-                block,
-                summarise(
-                    Entries(cells.reshape(len(own), -1), of.reshape(len(own), -1), own), block
-                ),
-            )
-            for block, own, cells, of in zip(blocks, widths, *flat, strict=True)
-        ]
+        widths, parts = cursors[lines] - starts, []
+        for block, first in zip(blocks, np.cumsum(lengths) - lengths, strict=True):
+            shape = len(block), room[first]
+            cells = slice(starts[first], starts[first] + shape[0] * shape[1])
+            own = widths[first : first + len(block)]
+            entries = Entries(values[cells].reshape(shape), labels[cells].reshape(shape), own)
+            parts.append((block, summarise(entries, block)))
+        return parts
 
     def collect_all(_: int, parts: list[tuple[Ints, Part]]) -> None:
         for genes, part in parts:

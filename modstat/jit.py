@@ -28,8 +28,8 @@ class _OptionalCache(FunctionCache):
 
 
 @contextmanager
-def without_collection() -> Iterator[None]:
-    """For work that makes millions of lasting objects, which the collector would search in vain."""
+def _without_collection() -> Iterator[None]:
+    """Compiling makes millions of lasting objects, which the collector would search in vain."""
     if was_on := gc.isenabled():
         gc.disable()
     try:
@@ -43,7 +43,7 @@ def _compile(function: Function, **options: Any) -> Function:
     options.update(nogil=True, error_model="numpy", no_cfunc_wrapper=True, no_rewrites=True)
     compiled = numba.njit(**options)(function)
     if hasattr(compiled, "compile"):  # Not under NUMBA_DISABLE_JIT.
-        compiled.compile = without_collection()(compiled.compile)
+        compiled.compile = _without_collection()(compiled.compile)
     # As cache=True does, which has no setting for this. It raises if no folder is writable.
     with suppress(RuntimeError):
         compiled._cache = _OptionalCache(function)

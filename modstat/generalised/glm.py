@@ -209,8 +209,9 @@ def _fit_block(model: Model, cells: Cells) -> GeneSummaries:
     )
 
     rank = np.full(len(size), model.solver.rank)
-    patterns = np.tile(np.packbits(observed[:, 0]), (len(size), 1))
-    if not complete:
+    if complete:
+        patterns = np.tile(np.packbits(observed[:, 0]), (len(size), 1))
+    else:
         rank -= model.solver.lost_directions(observed.T).sum(axis=1)
         patterns = np.packbits(observed.T, axis=1)
     genes = GeneSummaries._make(

@@ -251,12 +251,12 @@ class Differencing:
     grouping: Grouping
     name: str
     of: Callable[[Floats, Moments], Differences]
+    # What their mean is tested against.
+    value: float = 0.0
 
 
-def _from_value(block: Floats, moments: Moments, value: float) -> Differences:
-    values = as_block(block - value) if value else block
-    shifted = replace(moments, origin=moments.origin - value)
-    return Differences(values, shifted, moments.mean, moments.problems(moments.total == 1))
+def _as_given(block: Floats, moments: Moments) -> Differences:
+    return Differences(block, moments, moments.mean, moments.problems(moments.total == 1))
 
 
 def _within_pairs(block: Floats, groups: Moments, first: Ints, second: Ints) -> Differences:
@@ -280,8 +280,7 @@ def against_value(data: Data, value: float, layer: str | None, check_scale: bool
             "The matrix must be genes × samples."
         )
     grouping = Grouping(data, Factor("all", ("all",), np.zeros(data.shape[1], dtype=np.intp)))
-    differences = partial(_from_value, value=float(value))
-    return Differencing(grouping, f"values - {value:g}", differences)
+    return Differencing(grouping, f"values - {value:g}", _as_given, float(value))
 
 
 def within_pairs(

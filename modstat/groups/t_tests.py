@@ -59,13 +59,18 @@ def _pooled(moments: Moments) -> _MeanAndError:
 
 
 def _mean_difference(
-    differences_of: Callable[[Floats, Moments], Differences], block: Floats, moments: Moments
+    differences_of: Callable[[Floats, Moments], Differences],
+    value: float,
+    block: Floats,
+    moments: Moments,
 ) -> _MeanAndError:
     differences = differences_of(block, moments)
     moments = differences.moments
     se = np.sqrt(moments.pooled_variance / moments.total)
     problems = differences.problems_for_t()
-    return _MeanAndError(moments.mean, se, moments.residual_df, differences.mean, problems)
+    # In this order, a large mean near the value keeps its digits.
+    effect = (moments.origin - value) + moments.mean_offset
+    return _MeanAndError(effect, se, moments.residual_df, differences.mean, problems)
 
 
 def _tested(
@@ -106,7 +111,8 @@ def _two_group_test(
 
 def _difference_test(method: str, differencing: Differencing, alternative: str) -> Result:
     check_choice("alternative", alternative, ALTERNATIVES)
-    grouping, estimate = differencing.grouping, partial(_mean_difference, differencing.of)
+    grouping = differencing.grouping
+    estimate = partial(_mean_difference, differencing.of, differencing.value)
     found = grouping.map(partial(_tested, estimate, alternative))
     part = _comparison(differencing.name, grouping, grouping.factor, found, alternative)
     return grouping.result(method, [part], alternative)

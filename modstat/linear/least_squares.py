@@ -65,14 +65,11 @@ class Covariances:
         packed = None if self.packed is None else self.packed[rows]
         return replace(self, observations=self.observations.take(genes), genes=found, packed=packed)
 
-    @property
-    def _block_genes(self) -> int:
-        return light_block_rows(self.own.solver.packed_size)
-
     def _of_own(self, ask: Callable[..., Any], *per_gene: Any) -> Floats:
         if self.packed is not None:
             task = partial(_ask_kept, ask, self.own.noise.n_diagonal(self.own.solver))
-            return map_genes(task, self.packed, *per_gene, block_genes=self._block_genes)
+            block_genes = light_block_rows(self.own.solver.packed_size)
+            return map_genes(task, self.packed, *per_gene, block_genes=block_genes)
         observations = self.observations.take(self.genes) if self.shared else self.observations
         task = partial(_ask_afresh, ask, self.own)
         return observations.map(task, *per_gene, block_genes=self.own.solver.block_genes)

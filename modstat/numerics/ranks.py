@@ -13,6 +13,8 @@ def ascending_order(values: Floats) -> tuple[Floats, Ints]:
 
     It is `sorted_with_order` for one long row, with no kernel to compile.
     """
+    if (values[1:] >= values[:-1]).all():
+        return values.copy(), np.arange(len(values))
     mask = (1 << len(values).bit_length()) - 1
     order = np.fmax(np.fmin(values, LAST, dtype=np.float64), -LAST).view(np.int64)
     order &= ~mask
@@ -29,10 +31,8 @@ def ascending_order(values: Floats) -> tuple[Floats, Ints]:
 def average_ranks(values: Floats) -> Floats:
     """Ranks from 1 of a vector without NaN; ties share their average."""
     ascending, order = ascending_order(values)
-    bounds, ranks = (
-        np.flatnonzero(np.r_[True, ascending[1:] > ascending[:-1], True]),
-        np.empty(len(order)),
-    )
+    bounds = np.flatnonzero(np.r_[True, ascending[1:] > ascending[:-1], True])
+    ranks = np.empty(len(order))
     ranks[order] = np.repeat((bounds[:-1] + bounds[1:] + 1) / 2, np.diff(bounds))
     return ranks
 

@@ -9,8 +9,8 @@ from numbers import Real
 import numpy as np
 
 from modstat.arrays import Floats, Ints, Mask
-from modstat.data.runner import spans
-from modstat.data.threads import run_in_order, single_threaded_blas
+from modstat.data.runner import Joined, spans
+from modstat.data.threads import single_threaded_blas
 from modstat.errors import ModstatError
 from modstat.numerics import tails
 from modstat.numerics.factor_analysis import bulk_variance, noise_edge, widest_null
@@ -33,14 +33,13 @@ _SAMPLED_GENES, _SAMPLED_DF, _CELLS = 2_000, 200, 20_000_000
 
 def _by_blocks(compute: Callable[..., Floats], estimates: Floats) -> Floats:
     """Join `compute(effect, se, df)`, which has genes on its last axis, over blocks of genes."""
-    parts: list[Floats] = []
 
     def task(span: slice) -> Floats:
         with np.errstate(all="ignore"):
             return compute(*estimates[:, span])
 
-    run_in_order(task, spans(estimates.shape[1], _BLOCK_GENES), lambda _, part: parts.append(part))
-    return np.concatenate(parts, axis=-1)
+    n_genes = estimates.shape[1]
+    return Joined(n_genes, axis=-1).gather(task, spans(n_genes, _BLOCK_GENES))
 
 
 @dataclass(frozen=True, eq=False)
